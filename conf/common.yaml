@@ -1,0 +1,18 @@
+plugins: []   # modules to import, which register your own parts
+report: true  # write figures/ and report.html
+
+hydra:
+  run:
+    dir: outputs/${name}_${run_id:}
+  sweep:
+    dir: outputs/sweep_${run_id:}
+    subdir: ${job_name:${hydra.overrides.task}}
+  # A run writes its own config.yaml, once it knows that the folder is free.
+  output_subdir: null
+  job:
+    chdir: false
+  callbacks:
+    sweep_folder:
+      _target_: pplightning.cli.SweepFolder
+  help:
+    footer: "Change any setting with key=value, or sweep with -m key=a,b. See docs/commands.md."

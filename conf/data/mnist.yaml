@@ -1,0 +1,8 @@
+part: mnist
+root: null  # $PPLIGHTNING_DATA, else ~/.cache/pplightning
+batch_size: 128
+val_size: 5000
+shots: null
+selection: random
+flip: false
+shift: 0

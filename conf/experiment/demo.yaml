@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - /recipe/two_stages
+  - override /data: mnist_sample
+  - override /model: latent
+  - override /inference: thesis
+
+latent_dim: 32
+variance: 0.05
+pretrain: {max_epochs: 12, batch_size: 64}
+data: {batch_size: 128}
+trainer: {max_epochs: 25}
+show:
+  - {part: morph, source: 9, target: 6, steps: 100}

@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - /recipe/two_stages
+  - override /data: cifar10
+  - override /model: latent
+  - override /inference: thesis
+
+variance: 0.01
+pretrain: {max_epochs: 8}
+trainer: {max_epochs: 20}
+show:
+  - {part: morph, source: car, target: plane, steps: 200}
+published: {test/accuracy: 0.5671}

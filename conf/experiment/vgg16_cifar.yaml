@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /data: cifar10
+  - override /model: vgg16
+
+data: {flip: true}
+trainer: {max_epochs: 4}
+published: {test/accuracy: 0.8423}

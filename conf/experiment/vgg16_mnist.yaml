@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /data: mnist
+  - override /model: vgg16
+
+data: {shift: 2}
+trainer: {max_epochs: 3}
+published: {test/accuracy: 0.9943}

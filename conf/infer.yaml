@@ -1,0 +1,17 @@
+defaults:
+  - common
+  - _self_
+  - task: classify
+  - inference: stored
+  - trainer: default
+  - logger: local
+  - override hydra/job_logging: none
+
+name: ${task.part}
+model: ???   # a run's folder, a checkpoint or a saved classifier
+input: null  # a file or folder; without it, a split of the run's own data
+split: test
+
+hydra:
+  help:
+    header: Use a trained model, as in `model=RUN input=PATH` or `model=RUN task=explain`.

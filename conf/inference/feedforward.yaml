@@ -1,0 +1,4 @@
+# No inference: the class is read from the first guess.
+steps: 0
+start: {part: guess}
+blocks: {}

@@ -1,0 +1,2 @@
+part: classify
+compare: false  # also score a generative model before any update

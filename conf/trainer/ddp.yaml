@@ -1,0 +1,4 @@
+defaults:
+  - default
+
+devices: auto  # every GPU; a number also gives that many CPU processes

@@ -1,0 +1,134 @@
+"""The two commands. Nothing heavy is imported until the command line has been understood."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pplightning.errors import InputError
+from pplightning.runs import cluster, processes, sweep
+from pplightning.runs.folder import argument
+from pplightning.runs.job import Job
+from pplightning.runs.signals import Stopped, stop_on_signals
+
+_PACKAGE = Path(__file__).resolve().parent
+# A checkout's own conf/ comes first, so that editing it takes effect; a wheel has a copy inside.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+_PATHS = ("model", "input", "vae", "extend", "resume", "data.train", "data.test", "data.root")
+
+OmegaConf.register_new_resolver(
+    "run_id", lambda: cluster.run_id(" ".join(sys.argv[1:])), use_cache=True, replace=True
+)
+OmegaConf.register_new_resolver("job_name", sweep.job_name, replace=True)
+
+
+class SweepFolder(Callback):
+    """Learns from Hydra where a sweep is written, so that it is summarised however it ends."""
+
+    paths: ClassVar[list[Path]] = []
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        self.paths.append(Path(config.hydra.sweep.dir).absolute())
+
+
+def train() -> None:
+    _main("train", _train)
+
+
+def infer() -> None:
+    _main("infer", _infer)
+
+
+def _train(cfg: DictConfig) -> None:
+    _run("train", cfg)
+
+
+def _infer(cfg: DictConfig) -> None:
+    _run("infer", cfg)
+
+
+def _main(name: str, function: Callable[[DictConfig], None]) -> None:
+    stop_on_signals()
+    unfinished = 0
+    try:
+        hydra.main(str(CONF), name, version_base="1.3")(function)()
+    finally:
+        while SweepFolder.paths:
+            from pplightning.runs.summary import summarise
+
+            unfinished += summarise(SweepFolder.paths.pop())
+    if unfinished:
+        sys.exit(1)
+
+
+def _run(kind: Literal["train", "infer"], cfg: DictConfig) -> None:
+    made = Path(HydraConfig.get().runtime.output_dir)
+    job = None
+    try:
+        job = _job(kind, cfg)
+        if job.group is None:
+            processes.run(job)
+        else:
+            sweep.run_job(job)
+    except Stopped:
+        _offer_resume(job, "Stopped.")
+        raise
+    except Exception as error:
+        if (message := processes.explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        if isinstance(error, OSError):
+            _offer_resume(job, "The last checkpoint is whole.")
+        sys.exit(1)
+    finally:
+        with suppress(OSError):
+            made.rmdir()  # Hydra makes it before a command can be refused; only if it is empty
+
+
+def _offer_resume(job: Job | None, lead: str) -> None:
+    if job and job.kind == "train" and not job.group and cluster.rank() == 0:
+        command = f"{job.program} {argument('resume', job.folder)}"
+        if (job.folder / "config.yaml").is_file():
+            print(f"\n{lead} To continue: {command}", file=sys.stderr)
+
+
+def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
+    settings = HydraConfig.get()
+    try:
+        config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        missing = ", ".join(f"{key}=" for key in sorted(OmegaConf.missing_keys(cfg)))
+        cause = f"This command needs {missing}" if missing else str(error).splitlines()[0]
+        raise InputError(cause) from None
+    for key in _PATHS:  # a stored config must mean the same from any working directory
+        group, _, name = key.rpartition(".")
+        holder = config.get(group, {}) if group else config
+        if isinstance(holder.get(name), str | int):
+            holder[name] = str(Path(str(holder[name])).expanduser().absolute())
+    if isinstance(config["plugins"], str):
+        config["plugins"] = [config["plugins"]]
+
+    folder, script = Path(settings.runtime.output_dir), Path(sys.argv[0]).name
+    job = Job(
+        kind,
+        config,
+        folder,
+        tuple(settings.overrides.task),
+        f"python {kind}.py" if script == f"{kind}.py" else f"pplightning-{kind}",
+        group=folder.parent.name if settings.mode == RunMode.MULTIRUN else None,
+    )
+    if config.get("vae") and "latent_dim" in job.keys:
+        raise InputError("latent_dim belongs to the VAE, which vae= has fixed. Give one of them.")
+    if config.get("resume"):
+        given = Path(config["resume"])
+        return job.resuming(given.parents[1] if given.suffix == ".ckpt" else given)
+    return replace(job, resumed=cluster.restarted())

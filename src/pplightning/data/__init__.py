@@ -1,0 +1,1 @@
+"""Data sets, as LightningDataModules, and readers of users' files."""

@@ -1,0 +1,84 @@
+"""Batches cut from tensors in memory, the same on any number of devices."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    x: Tensor
+    y: Tensor
+    # This rank's part of the global batch, times the number of ranks. A loss that is scaled by it
+    # averages over the ranks to the global batch's loss, also where the parts are uneven.
+    share: float
+
+
+def derive_seed(*keys: int) -> int:
+    """A seed for one use of randomness, so that no random state has to be stored."""
+    return int(np.random.SeedSequence(keys).generate_state(1)[0])
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Every sample once and in order. Each rank gets its part of each batch, without padding."""
+
+    x: Tensor
+    y: Tensor
+    size: int
+    rank: int = 0
+    ranks: int = 1
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.x) / self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for indices in torch.arange(len(self.x), device=self.x.device).split(self.size):
+            yield self._batch(indices)
+
+    def _batch(self, indices: Tensor) -> Batch:
+        own = indices[self.rank :: self.ranks]
+        return Batch(self.x[own], self.y[own], len(own) * self.ranks / len(indices))
+
+
+@dataclass(frozen=True)
+class TrainingBatches(Batches):
+    """Full batches in an order, and with flips and shifts, that depend on seed and epoch alone."""
+
+    seed: int = 0
+    epoch: Callable[[], int] = int
+    flip: bool = False
+    shift: int = 0
+
+    def __len__(self) -> int:
+        return max(1, len(self.x) // self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        epoch, count, device = self.epoch(), len(self.x), self.x.device
+        random = torch.Generator().manual_seed(derive_seed(self.seed, epoch))
+        order = torch.randperm(count, generator=random).to(device)
+        offsets = torch.randint(-self.shift, self.shift + 1, (count, 2), generator=random)
+        offsets = offsets.to(device)
+        for indices in order.split(self.size)[: len(self)]:
+            batch = self._batch(indices)
+            if self.flip or self.shift:
+                own = indices[self.rank :: self.ranks]
+                # Each image is flipped in every other epoch, which repeats less than chance does.
+                flipped = ((own + epoch) % 2 == 1) & self.flip
+                batch = batch._replace(x=_moved(batch.x, offsets[own], flipped))
+            yield batch
+
+
+def _moved(images: Tensor, offsets: Tensor, flipped: Tensor) -> Tensor:
+    """Shift and mirror each of (n, channels, height, width) in one gather, repeating the edges."""
+    count, _, height, width = images.shape
+    samples, rows, columns = (torch.arange(n, device=images.device) for n in (count, height, width))
+    rows = (rows + offsets[:, :1]).clamp(0, height - 1)
+    columns = torch.where(flipped[:, None], columns.flip(0), columns)
+    columns = (columns + offsets[:, 1:]).clamp(0, width - 1)
+    pixels = images.permute(0, 2, 3, 1)[samples[:, None, None], rows[..., None], columns[:, None]]
+    return pixels.permute(0, 3, 1, 2)

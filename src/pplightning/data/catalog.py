@@ -1,0 +1,11 @@
+"""Every data set by name. Importing this module registers them, and imports Lightning."""
+
+from pplightning.data import vision
+from pplightning.data.module import Data
+from pplightning.registry import Spec, build
+
+__all__ = ["open_data", "vision"]
+
+
+def open_data(spec: Spec, seed: int) -> Data:
+    return build(spec, Data, seed=seed)

@@ -1,0 +1,80 @@
+"""Reading the inputs that a user points at."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from pplightning.data import image_files
+from pplightning.data.split import Split
+from pplightning.errors import InputError
+from pplightning.predictors.images import ImageInputs, check_images
+from pplightning.predictors.inputs import Inputs
+
+
+def existing(path: str) -> Path:
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise InputError(f"There is no file or folder at {found}.")
+    return found
+
+
+def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """An .npy, or the `x` and optional `y` of an .npz. Pickled objects are refused."""
+    try:
+        content = np.load(path, allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return content, None
+        with content:
+            arrays = {name.lower(): name for name in content.files}
+            if "x" not in arrays and len(arrays) != 1:
+                raise ValueError(f"it has no array x, only: {', '.join(content.files)}")
+            x = content[arrays.get("x", content.files[0])]
+            y = content[arrays["y"]] if {"x", "y"} <= set(arrays) else None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    if y is None:
+        return x, None
+    if y.size != len(x) or y.shape[:1] != x.shape[:1]:
+        raise InputError(f"{path} needs one label a sample, but x is {x.shape} and y {y.shape}.")
+    y = y.ravel()
+    if y.dtype.kind == "S":
+        y = np.char.decode(y)
+    if y.dtype.kind == "f":
+        if not np.isfinite(y).all():
+            raise InputError(f"{path}: sample {np.argmin(np.isfinite(y))} has no label.")
+        y = y.astype(np.int64) if (y == y.round()).all() else y
+    return x, y
+
+
+def read_images(path: str, inputs: ImageInputs) -> Split:
+    """An image, a folder of images, an .npy or an .npz. A sub-folder's name is its images' label."""
+    source = existing(path)
+    if source.is_file() and source.suffix.lower() in (".npy", ".npz"):
+        x, y = read_arrays(source)
+        flattened = x.ndim == 2 and x.shape[1] in (inputs.height * inputs.width, 784, 3072)
+        alone = (x.ndim == 2 and not flattened) or (x.ndim == 3 and x.shape[2] <= 4)
+        try:
+            return Split.numbered(check_images(x[None] if alone and y is None else x), y)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    folder = source if source.is_dir() else source.parent
+    files = image_files.find_images(source) if source.is_dir() else [source]
+    # Each is brought to the model's size as it is read, so a folder of photos stays small.
+    images = np.stack([_shrunk(image_files.read_image(file), inputs) for file in files])
+    names = [file.relative_to(folder) for file in files]
+    labelled = all(len(name.parts) > 1 for name in names)
+    labels = np.array([name.parts[0] for name in names]) if labelled else None
+    return Split(images, labels, np.array([name.as_posix() for name in names]))
+
+
+def _shrunk(image: np.ndarray, inputs: ImageInputs) -> np.ndarray:
+    pixels = inputs.conform(image[None])[0].permute(1, 2, 0)
+    return (pixels * 255).round().clamp(0, 255).byte().numpy()
+
+
+def read_samples(path: str, inputs: Inputs) -> Split:
+    """Whatever kind of file a model with these inputs takes."""
+    assert isinstance(inputs, ImageInputs)
+    return read_images(path, inputs)

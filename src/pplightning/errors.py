@@ -1,0 +1,13 @@
+"""The errors that a user can put right. The commands print them without a traceback."""
+
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """A file, array or setting cannot be used. The message names the cause."""
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a setting that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -1,0 +1,58 @@
+"""The quantity that inference lowers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from pplightning.inference.likelihoods import Gaussian
+from pplightning.inference.parts import Deformation, Generator, Likelihood, Prior
+from pplightning.inference.state import Observation, State
+
+
+@dataclass(frozen=True)
+class FreeEnergy:
+    """F(z, θ) = −log p(x | deform(generate(z), θ), precision) − log p(z) − log p(θ), in nats."""
+
+    generator: Generator
+    likelihood: Likelihood
+    priors: Mapping[str, Prior] = field(default_factory=dict)
+    deformations: Sequence[Deformation] = ()
+
+    def complete(self, state: State, observed: Observation) -> State:
+        """Add the deformations' and the likelihood's blocks, where `state` lacks them."""
+        for part in (*self.deformations, self.likelihood):
+            state = state.with_latents(part.initial(state, observed) | state.latents)
+        return state
+
+    def predict(self, state: State, observed: Observation) -> Tensor:
+        """deform(generate(z), θ): (sample, hypothesis, *input)."""
+        prediction = self.generator.generate(state, observed)
+        for deformation in self.deformations:
+            prediction = deformation.deform(prediction, state)
+        return prediction
+
+    def __call__(self, state: State, observed: Observation) -> Tensor:
+        """F for each (sample, hypothesis)."""
+        if type(self.likelihood) is Gaussian and not self.deformations:
+            squared_error = self.generator.squared_error(state, observed)
+            energy = self.likelihood.of_squared_error(squared_error, observed)
+        else:
+            energy = self.likelihood.energy(self.predict(state, observed), state, observed)
+        for block, prior in self.priors.items():
+            if (surprise := prior.energy(state.latents[block])) is not None:
+                energy = energy + surprise
+        return energy
+
+    def with_gradients(
+        self, state: State, observed: Observation, blocks: Sequence[str]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """F and ∂F/∂block. One backward pass serves all samples, since they share no latent."""
+        if not blocks:
+            return self(state, observed), {}
+        leaves = {block: state.latents[block].detach().requires_grad_() for block in blocks}
+        with torch.enable_grad():
+            energy = self(state.with_latents(leaves), observed)
+        gradients = torch.autograd.grad(energy, list(leaves.values()), torch.ones_like(energy))
+        return energy.detach(), dict(zip(blocks, gradients, strict=True))

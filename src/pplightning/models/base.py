@@ -1,0 +1,157 @@
+"""What the training modules share: the step, its metrics and the optimiser."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn import functional
+from torchmetrics import MeanMetric, Metric
+from torchmetrics.classification import MulticlassAccuracy
+
+from pplightning.data.batches import Batch, derive_seed
+from pplightning.data.module import Data, as_float
+from pplightning.errors import InputError
+from pplightning.inference import Observation
+from pplightning.predictors import storage
+from pplightning.predictors.classifier import Classifier, Stored
+from pplightning.registry import Spec
+
+
+class Model(ABC):
+    """What a `model` config builds, given the data. It holds the predictor that a run stores."""
+
+    predictor: Stored
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """AdamW. The rate rises over the first `warmup` of the steps, then falls to zero linearly."""
+
+    rate: float
+    weight_decay: float = 0.0
+    warmup: float = 0.2
+    betas: tuple[float, float] = (0.9, 0.99)
+    clip: float | None = None  # the gradient's largest norm
+
+    def factor(self, step: int, steps: int) -> float:
+        rise = max(1.0, self.warmup * steps)
+        return max(0.0, min((step + 1) / rise, (steps - step) / max(1.0, steps - rise)))
+
+
+@dataclass(frozen=True)
+class Losses:
+    """One batch's means: `loss` is minimised and the other terms are logged beside it."""
+
+    terms: dict[str, Tensor]
+    logits: Tensor | None = None
+
+
+class TrainedModel(LightningModule, Model):
+    """Logs `train/` and `val/` `loss`, each of `terms`, and a classifier's `accuracy`, by epoch."""
+
+    def __init__(
+        self, predictor: Stored, data: Data, optimizer: Spec, terms: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__()
+        self.predictor, self.seed, self.settings = predictor, data.seed, Optimizer(**optimizer)
+        self.origin: Spec = {}  # stored with each checkpoint
+        metrics: dict[str, Metric] = {}
+        for stage in ("train", "val"):
+            for name in ("loss", *terms):
+                metrics[f"{stage}/{name}"] = MeanMetric(nan_strategy="disable")
+            if isinstance(predictor, Classifier):
+                metrics[f"{stage}/accuracy"] = MulticlassAccuracy(
+                    len(predictor.classes), average="micro", validate_args=False
+                )
+        self.metrics: Any = nn.ModuleDict(metrics)
+        self._validated = False
+
+    @abstractmethod
+    def losses(self, x: Tensor, y: Tensor) -> Losses: ...
+
+    def _step(self, stage: str, batch: Batch) -> Tensor:
+        losses = self.losses(as_float(batch.x), batch.y)
+        if count := len(batch.y):  # a rank's part of the last batch may be empty
+            for name, value in losses.terms.items():
+                self.metrics[f"{stage}/{name}"].update(value.detach(), count)
+            if losses.logits is not None:
+                self.metrics[f"{stage}/accuracy"].update(losses.logits.argmax(1), batch.y)
+        return losses.terms["loss"]
+
+    def _reseed(self, *keys: int) -> None:
+        """Noise depends on seed, step and rank alone, so a resumed run draws what it would have."""
+        seed = derive_seed(self.seed, self.global_rank, *keys)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def training_step(self, batch: Batch, index: int) -> Tensor:
+        step = self.global_step
+        self._reseed(0, step)
+        loss = self._step("train", batch)
+        if (step + 1) % self.trainer.log_every_n_steps == 0:
+            self._require_finite("train/loss", loss.item())
+            self.log("step/loss", loss, prog_bar=True)
+        return loss if batch.share == 1 else loss * batch.share
+
+    def validation_step(self, batch: Batch, index: int) -> None:
+        self._reseed(1, index)
+        self._validated = True
+        self._step("val", batch)
+
+    def predict_step(self, batch: Batch, index: int) -> Tensor:
+        """Class probabilities by the model's own inference."""
+        assert isinstance(self.predictor, Classifier)
+        with self.predictor.evaluating():
+            return self.predictor.read(Observation(as_float(batch.x))).probabilities
+
+    def close_epoch(self) -> dict[str, float]:
+        """Log, return and reset the epoch's metrics, over all ranks."""
+        stages = ("train", "val") if self._validated else ("train",)
+        values, self._validated = {}, False
+        for name, metric in self.metrics.items():
+            if name.startswith(stages):
+                values[name] = metric.compute().item()
+                metric.reset()
+                self._require_finite(name, values[name])
+                self.log(name, values[name], prog_bar=name in ("val/accuracy", "val/loss"))
+        return values
+
+    def _require_finite(self, name: str, value: float) -> None:
+        if not math.isfinite(value):
+            raise InputError(
+                f"The loss is not finite: {name} is {value} at step {self.global_step}. "
+                f"Try a model.optimizer.rate under {self.settings.rate}."
+            )
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        settings = self.settings
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        first, second = settings.betas
+        optimizer = torch.optim.AdamW(groups, settings.rate, (first, second), fused=True)
+        factor = partial(settings.factor, steps=int(self.trainer.estimated_stepping_batches))
+        # A lambda, unlike a partial, is not stored: a resumed run may have more epochs.
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: factor(step))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.settings.clip is not None:
+            nn.utils.clip_grad_norm_(self.parameters(), self.settings.clip)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(storage.header(self.predictor, self.origin))
+
+
+def classification(logits: Tensor, y: Tensor, label_smoothing: float) -> Losses:
+    loss = functional.cross_entropy(logits.float(), y, label_smoothing=label_smoothing)
+    return Losses({"loss": loss}, logits)

@@ -1,0 +1,18 @@
+"""The classifier on top of any features."""
+
+from collections.abc import Sequence
+
+from torch import nn
+
+
+class Head(nn.Sequential):
+    """Features → logits. The thesis puts the same 512-512-10 head, with dropout, on every model."""
+
+    def __init__(
+        self, width: int, classes: int, hidden: Sequence[int] = (512, 512), dropout: float = 0.0
+    ) -> None:
+        layers: list[nn.Module] = []
+        for units in hidden:
+            layers += [nn.Linear(width, units), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+            width = units
+        super().__init__(*layers, nn.Linear(width, classes))

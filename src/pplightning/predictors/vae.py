@@ -1,0 +1,64 @@
+"""The thesis's models: a VAE, and a classifier that reads its latents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from pplightning.errors import require_count
+from pplightning.inference import Generator, Likelihood, Observation, State
+from pplightning.networks.head import Head
+from pplightning.networks.kinds import Decoder, Features
+from pplightning.predictors.classifier import GenerativeClassifier, Stored
+from pplightning.registry import Spec, build, register
+
+
+@register("autoencoder")
+class Autoencoder(Stored, Generator):
+    """q(z | x) and p(x | z). As a generator it has one hypothesis and one block, `code`."""
+
+    def __init__(
+        self, inputs: Spec, latent_dim: int, encoder: Spec, decoder: Spec, likelihood: Spec
+    ) -> None:
+        super().__init__(inputs)
+        require_count("latent_dim", latent_dim)
+        self.latent_dim = latent_dim
+        self.encoder = build(encoder, Features, shape=self.inputs.shape, width=2 * latent_dim)
+        self.decoder = build(decoder, Decoder, shape=self.inputs.shape, latent_dim=latent_dim)
+        self.likelihood = build(likelihood, Likelihood)
+
+    def posterior(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and log variance of q(z | x): (batch, *input) → (batch, latent) each."""
+        mean, log_variance = self.encoder(values).to(values.dtype).chunk(2, 1)
+        return mean, log_variance
+
+    def guess(self, observed: Observation) -> State:
+        """The encoder's mean. It is shown each channel's average where nothing was observed."""
+        values, seen = observed.values, observed.mask
+        if seen is not None:
+            average = values.sum((2, 3), keepdim=True) / seen.sum((2, 3), keepdim=True)
+            values = values.where(seen, average)
+        return State.of(code=self.posterior(values)[0][:, None])
+
+    def generate(self, state: State, observed: Observation) -> Tensor:
+        code = state.latents["code"]
+        return self.decoder(code.flatten(0, 1)).unflatten(0, code.shape[:2])
+
+
+@register("latent_readout")
+class LatentReadout(GenerativeClassifier):
+    """The head on a VAE's inferred code."""
+
+    chunk = 64
+
+    def __init__(self, vae: Spec, classes: Sequence[Any], head: Spec, inference: Spec) -> None:
+        super().__init__(vae["inputs"], classes, inference)
+        self.generator: Autoencoder = build(vae, Autoencoder)
+        self.generator.spec = vae
+        self.likelihood = self.generator.likelihood
+        self.head = Head(self.generator.latent_dim, len(classes), **head)
+
+    def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
+        """Σ_h softmax(−F)_h · head(z_h): the head's answer, averaged over the explanations."""
+        answers = self.head(state.latents["code"]).softmax(2)
+        return (answers * (-free_energy).softmax(1)[..., None]).sum(1)

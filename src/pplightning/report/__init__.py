@@ -1,0 +1,1 @@
+"""Figures and the HTML page. They show what they are given and compute nothing."""

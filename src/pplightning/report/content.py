@@ -1,0 +1,52 @@
+"""What a run or a task has to show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure as PNG frames. Several frames make an animation, with a label for each."""
+
+    name: str
+    title: str
+    caption: str
+    frames: Sequence[bytes]
+    labels: Sequence[str] = ()
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}.{'png' if len(self.frames) == 1 else 'gif'}"
+
+
+@dataclass(frozen=True)
+class Example:
+    """One decision, with the input as the model saw it and, if it has one, its explanation."""
+
+    id: str
+    label: str
+    truth: str | None
+    confidence: float
+    style: str
+    observed: np.ndarray
+    explanation: np.ndarray | None
+
+
+@dataclass
+class Findings:
+    metrics: dict[str, float] = field(default_factory=dict)
+    pictures: list[Picture] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Findings") -> None:
+        self.metrics |= other.metrics
+        self.pictures += other.pictures
+        self.examples += other.examples
+        self.notes += other.notes
+
+
+def format_metric(name: str, value: float) -> str:
+    return f"{value:.2%}" if name.endswith(("accuracy", "success")) else f"{value:.4g}"

@@ -1,0 +1,48 @@
+"""What infer.py does: load a model and run one task with it."""
+
+from typing import TYPE_CHECKING
+
+from pplightning import predictors, ranks, tasks
+from pplightning.errors import InputError
+from pplightning.predictors import storage
+from pplightning.predictors.classifier import Classifier, GenerativeClassifier
+from pplightning.registry import Spec, build
+from pplightning.report.content import Findings
+from pplightning.runs.session import Outcome, Session
+from pplightning.tasks.base import Context, Task
+
+if TYPE_CHECKING:
+    from pplightning.data.module import Data
+
+__all__ = ["infer", "predictors", "tasks"]
+
+
+def infer(session: Session) -> Outcome:
+    config = session.job.config
+    task = build(config["task"], Task)
+    checkpoint = storage.read(config["model"])
+    model = storage.as_classifier(storage.restore(checkpoint), config["model"]).to(session.device)
+    origin = checkpoint["pplightning"].get("run", {})
+    _choose_inference(model, config["inference"])
+
+    def open_run_data() -> "Data":
+        if "data" not in origin:
+            raise InputError("This model was saved without a data set. Give it input=PATH.")
+        from pplightning.data.catalog import open_data
+
+        return open_data(origin["data"], origin["seed"])
+
+    context = Context(
+        model, session.job.folder, open_run_data, config["input"], config["split"], config["report"]
+    )
+    findings = task.run(context) if task.sharded or ranks.rank() == 0 else Findings()
+    return Outcome(f"{config['task']['part']} with {origin.get('name', 'a saved model')}", findings)
+
+
+def _choose_inference(model: Classifier, chosen: Spec) -> None:
+    """A whole config replaces the model's own inference; single settings change it."""
+    changes = {key: value for key, value in chosen.items() if value is not None}
+    if isinstance(model, GenerativeClassifier):
+        model.inference = chosen if "blocks" in chosen else model.inference | changes
+    elif changes.get("steps"):
+        raise InputError(f"inference= needs a generative model, not a {model.spec['part']} one.")

@@ -1,0 +1,56 @@
+"""One command's work, as plain data that can be handed to another process."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from pplightning.errors import InputError
+from pplightning.registry import Spec
+
+_HARDWARE = ("accelerator", "devices", "num_nodes")
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["train", "infer"]
+    config: Spec  # resolved
+    folder: Path
+    overrides: tuple[str, ...] = ()
+    program: str = "python train.py"
+    group: str | None = None  # the sweep that it belongs to
+    resumed: bool = False
+
+    @property
+    def keys(self) -> list[str]:
+        """The settings that the command line changed."""
+        return [override.partition("=")[0].lstrip("+~") for override in self.overrides]
+
+    def sibling(self, kind: str) -> str:
+        """The train or infer command, spelt the way that this one was called."""
+        head, _, tail = self.program.rpartition(self.kind)
+        return head + kind + tail
+
+    def resuming(self, folder: Path) -> "Job":
+        """The run in `folder` as it was configured, on this command's hardware and logger."""
+        try:
+            # Plain YAML: nothing in a stored config is resolved or imported.
+            config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+            config["model"], config["data"], config["trainer"]
+        except (OSError, ValueError, yaml.YAMLError, KeyError, TypeError):
+            raise InputError(f"{folder} is not a training run: no readable config.yaml.") from None
+        config["plugins"] = self.config["plugins"]
+        for key in self.keys:
+            group, _, setting = key.partition(".")
+            if group == "trainer":
+                names = [setting] if setting else _HARDWARE
+                config["trainer"] |= {name: self.config["trainer"][name] for name in names}
+            elif group in ("logger", "report"):
+                config[group] = self.config[group]
+            elif group not in ("resume", "plugins"):
+                raise InputError(
+                    f"resume= keeps the run's settings, so {key} cannot change. "
+                    "Only trainer, logger and report can."
+                )
+        return replace(self, config=config, folder=folder, resumed=True)

@@ -1,0 +1,117 @@
+"""What surrounds the work of train.py and infer.py alike: folder, tracking, report and summary."""
+
+import ctypes
+import platform
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich.console import Console
+from rich.text import Text
+
+from pplightning import ranks
+from pplightning.files import write_json
+from pplightning.registry import build, import_plugins
+from pplightning.report.content import Findings, format_metric
+from pplightning.runs import folder, hardware
+from pplightning.runs.job import Job
+from pplightning.runs.tracking import Tracker
+
+
+@dataclass
+class Session:
+    """A job under way. Ranks other than 0 have an empty record and a tracker that does nothing."""
+
+    job: Job
+    device: torch.device
+    tracker: Tracker = field(default_factory=Tracker)
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def publish(
+        self, place: Path, title: str, findings: Findings, published: dict[str, float]
+    ) -> None:
+        """Write the report and, last of all, `metrics.json`, which marks the work as finished."""
+        if self.job.config["report"]:
+            from pplightning.report.page import write_report
+
+            record = self.record
+            facts = {
+                "Command": record["command"],
+                "Started": record["started"],
+                "Hardware": ", ".join(f"{k} {v}" for k, v in record["hardware"].items()),
+                "Versions": ", ".join(f"{k} {v}" for k, v in record["versions"].items()),
+                "Git commit": record["git_commit"] or "none",
+            }
+            write_report(place, title, findings, published, facts)
+        write_json(place / "metrics.json", findings.metrics)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    title: str
+    findings: Findings
+    published: dict[str, float] = field(default_factory=dict)  # a paper's figures
+    next_command: str | None = None
+
+
+def execute(job: Job) -> None:
+    """Do one job in this process, as one of its ranks."""
+    if job.kind == "train":
+        from pplightning.runs.training import train as work
+    else:
+        from pplightning.runs.inferring import infer as work
+
+    began = time.monotonic()
+    _keep_freed_memory()
+    sys.path.append(str(Path.cwd()))  # where a user's plugin usually lies
+    import_plugins(job.config["plugins"])
+    session = Session(job, hardware.device(job.config["trainer"]["accelerator"]))
+    with ExitStack() as stack:
+        if ranks.rank() == 0:
+            session.record = stack.enter_context(
+                folder.claimed(job, hardware.describe(session.device))
+            )
+            session.tracker = build(job.config["logger"], Tracker)
+            stack.enter_context(session.tracker.tracking(job))
+        ranks.from_first(None)
+        outcome = work(session)
+        if ranks.rank() == 0:
+            session.publish(job.folder, outcome.title, outcome.findings, outcome.published)
+            session.tracker.log(outcome.findings)
+            session.record["seconds"] = round(time.monotonic() - began, 1)
+            write_json(job.folder / "run.json", session.record)
+            _summarise(session, outcome)
+
+
+def _summarise(session: Session, outcome: Outcome) -> None:
+    job, console = session.job, Console(soft_wrap=True, highlight=False)
+    lines = {}
+    for name, value in outcome.findings.metrics.items():
+        if not name.startswith("train/"):
+            paper = outcome.published.get(name)
+            beside = "" if paper is None else f"  (paper: {format_metric(name, paper)})"
+            lines[name] = format_metric(name, value) + beside
+    lines["Folder"] = folder.shown(job.folder)
+    for label, name in (("Predictions", "predictions.csv"), ("Report", "report.html")):
+        if (job.folder / name).exists():
+            lines[label] = folder.shown(job.folder / name)
+    if outcome.next_command and job.group is None:
+        lines["Try next"] = outcome.next_command
+    console.print(Text(f"\n{outcome.title}: done in {session.record['seconds']:.0f} s", "bold"))
+    for note in outcome.findings.notes:
+        console.print(Text(f"  {note}"))
+    for label, text in lines.items():
+        console.print(Text.assemble((f"  {label:<{max(map(len, lines))}}  ", "cyan"), text))
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns large blocks to the system, and each step would then fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 25)

@@ -1,0 +1,100 @@
+"""What a sweep ends with: `summary.csv`, a table over seeds, and a plot."""
+
+import json
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pplightning.files import replacing, write_csv
+from pplightning.runs.folder import shown
+from pplightning.runs.sweep import RECORD
+
+# The table shows the first of these groups that any job has.
+_HEADLINES = (
+    ("test/accuracy", "test/feedforward_accuracy", "val/accuracy", "morph/success"),
+    ("val/loss", "train/loss"),
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    settings: dict[str, str]
+    status: str
+    error: str | None
+    metrics: dict[str, float]
+
+
+def collect(sweep: Path) -> list[Result]:
+    """Every job that has started in a sweep's folder, in the order of their settings."""
+    results = []
+    for path in sweep.glob(f"*/{RECORD}"):
+        record = json.loads(path.read_text())
+        pairs = (override.partition("=") for override in record["overrides"])
+        settings = {key.lstrip("+"): value for key, _, value in pairs if key != "sweep"}
+        finished = record["status"] == "finished"
+        metrics = json.loads((path.parent / "metrics.json").read_text()) if finished else {}
+        results.append(Result(path.parent, settings, record["status"], record["error"], metrics))
+    return sorted(results, key=lambda r: [(len(v) * v.isdigit(), v) for v in r.settings.values()])
+
+
+def mean_and_spread(metric: str, values: Sequence[float]) -> str:
+    """Accuracies in per cent. The spread is the sample standard deviation."""
+    scale, digits = (100, ".2f") if metric.endswith(("accuracy", "success")) else (1, ".4g")
+    if not values:
+        return ""
+    spread = f" ± {statistics.stdev(values) * scale:{digits}}" if len(values) > 1 else ""
+    return f"{statistics.fmean(values) * scale:{digits}}{spread}"
+
+
+def summarise(sweep: Path) -> int:
+    """Write and print the summary, and return how many jobs are not finished."""
+    if not (results := collect(sweep)):
+        return 0
+    keys = list({key: None for result in results for key in result.settings})
+    metrics = list({name: None for result in results for name in result.metrics})
+    write_csv(
+        sweep / "summary.csv",
+        [*keys, "status", *metrics, "folder", "error"],
+        (
+            [*map(r.settings.get, keys), r.status, *map(r.metrics.get, metrics)]
+            + [r.folder.name, r.error]  # noqa: RUF005
+            for r in results
+        ),
+    )
+    varied = [k for k in keys if k != "seed" and len({r.settings.get(k) for r in results}) > 1]
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        name = " ".join(f"{key}={result.settings[key]}" for key in varied if key in result.settings)
+        groups.setdefault(name or "all jobs", []).append(result)
+    headlines = ([name for name in names if name in metrics] for names in _HEADLINES)
+    columns = next(filter(None, headlines), metrics[:3])
+
+    def values(group: list[Result], metric: str) -> list[float]:
+        return [result.metrics[metric] for result in group if metric in result.metrics]
+
+    table = Table("setting", "finished", *columns, title="Mean ± standard deviation over seeds")
+    for name, group in groups.items():
+        done = sum(result.status == "finished" for result in group)
+        cells = (mean_and_spread(metric, values(group, metric)) for metric in columns)
+        table.add_row(Text(name), f"{done} of {len(group)}", *cells)
+    console = Console(highlight=False)
+    console.width = console.width if console.is_terminal else 240
+    console.print(table)
+    unfinished = [result for result in results if result.status != "finished"]
+    for result in unfinished:
+        line = f"{result.status.upper()} {result.folder.name}: {result.error or 'it was stopped'}"
+        console.print(Text(line, "red"), soft_wrap=True)
+    if columns:
+        from pplightning.report import charts
+
+        plotted = {name: values(group, columns[0]) for name, group in groups.items()}
+        with replacing(sweep / "summary.png") as file:
+            file.write(charts.spread(columns[0], {k: v for k, v in plotted.items() if v}))
+    console.print(Text(f"Summary: {shown(sweep / 'summary.csv')}"), soft_wrap=True)
+    return len(unfinished)

@@ -1,0 +1,147 @@
+"""What train.py does: fit each stage, then score and show the stored model."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pplightning import models, ranks, tasks
+from pplightning.data.catalog import open_data
+from pplightning.data.module import Data
+from pplightning.errors import InputError, require_count
+from pplightning.models.base import Model, TrainedModel
+from pplightning.predictors import storage
+from pplightning.predictors.classifier import Classifier, GenerativeClassifier, Stored
+from pplightning.predictors.vae import Autoencoder, LatentReadout
+from pplightning.registry import Spec, build
+from pplightning.report import charts
+from pplightning.report.content import Findings, Picture
+from pplightning.report.samples import Cell, grid
+from pplightning.runs.fitting import fit
+from pplightning.runs.folder import argument
+from pplightning.runs.session import Outcome, Session
+from pplightning.tasks.base import Context, Task
+from pplightning.tasks.classify import Classify
+
+__all__ = ["models", "tasks", "train"]
+
+
+def train(session: Session) -> Outcome:
+    job, config = session.job, session.job.config
+    require_count("seed", config["seed"], least=0)
+    data = open_data(config["data"], config["seed"])
+    if ranks.rank() == 0:
+        data.prepare_data()
+    ranks.from_first(None)
+
+    extras: dict[str, Stored] = {}
+    background = Findings()
+    if config.get("vae"):
+        extras["source"] = storage.restore(storage.read(config["vae"]))
+    elif config.get("pretrain"):
+        extras["source"], background = _pretrain(session, data)
+    model, findings = _stage(session, data, job.folder, config["model"], config["trainer"], extras)
+
+    results = Findings()
+    if isinstance(model, Classifier):
+        results = _evaluate(session, model, data)
+    results.add(findings)
+    results.pictures += background.pictures
+    if ranks.rank() == 0:
+        session.tracker.keep(storage.locate(job.folder))
+    return Outcome(config["name"], results, config["published"], _next_command(session, model))
+
+
+def _pretrain(session: Session, data: Data) -> tuple[Stored, Findings]:
+    """Train the VAE into a sub-folder, which is a run of its own."""
+    config, folder = session.job.config, session.job.folder / "vae"
+    first = config["pretrain"]
+    settings = config["trainer"] | {"max_epochs": first["max_epochs"]}
+    require_count("pretrain.max_epochs", first["max_epochs"])
+    usual, data.batch_size = data.batch_size, first["batch_size"]
+    vae, findings = _stage(session, data, folder, first["model"], settings, {}, "vae")
+    data.batch_size = usual
+    if ranks.rank() == 0:
+        session.publish(folder, f"{config['name']}: the VAE", findings, {})
+    curves = [
+        replace(picture, name="vae_curves", title="Training the VAE")
+        for picture in findings.pictures
+        if picture.name == "curves"
+    ]
+    return vae, Findings(pictures=curves)
+
+
+def _stage(
+    session: Session,
+    data: Data,
+    folder: Path,
+    spec: Spec,
+    settings: Spec,
+    extras: dict[str, Any],
+    stage: str = "",
+) -> tuple[Stored, Findings]:
+    """Fit one model, and return it as it loads from its best checkpoint."""
+    config, findings = session.job.config, Findings()
+    torch.manual_seed(config["seed"])
+    module = build(spec, Model, data=data, **extras)
+    origin = {"name": config["name"], "data": config["data"], "seed": config["seed"]}
+    history = []
+    if isinstance(module, TrainedModel):
+        module.origin = origin
+        recorder = fit(session, module, data, folder, settings, stage)
+        history = recorder.history
+        findings.metrics = {name: v for name, v in recorder.best.items() if "/" in name}
+    elif ranks.rank() == 0:
+        for name in ("best.ckpt", "last.ckpt"):
+            storage.save(module.predictor, folder / "checkpoints" / name, origin)
+    ranks.from_first(None)
+    model = storage.restore(storage.read(folder)).to(session.device)
+    if config["report"] and ranks.rank() == 0:
+        if history:
+            caption = "Means over each epoch."
+            findings.pictures.append(Picture("curves", "Training", caption, [charts.curves(history)]))
+        vae = model.generator if isinstance(model, LatentReadout) else model
+        if isinstance(vae, Autoencoder):
+            findings.pictures.insert(0, _reconstructions(vae, data))
+    return model, findings
+
+
+def _reconstructions(vae: Autoencoder, data: Data) -> Picture:
+    split = data.val if len(data.val) else data.train
+    samples, _ = vae.inputs.check(split[np.arange(min(10, len(split)))].x)
+    images = vae.inputs.observe(samples).values.to(vae.device)
+    rows = [images, vae.decoder(vae.posterior(images)[0])]
+    cells = [[Cell(image) for image in vae.inputs.drawable(row)] for row in rows]
+    png = grid("image", cells, ["original", "reconstructed"])
+    caption = "Images, and what the decoder makes of the encoder's code for each."
+    return Picture("reconstructions", "Reconstructions", caption, [png])
+
+
+def _evaluate(session: Session, model: Classifier, data: Data) -> Findings:
+    config, findings = session.job.config, Findings()
+    context = Context(model, session.job.folder, lambda: data, figures=config["report"])
+    for split in config["score"]:
+        if split not in ("val", "test"):
+            raise InputError(f"score lists val and test, not {split!r}.")
+        if getattr(data, split):
+            drawn = config["report"] and split == config["score"][-1]
+            findings.add(Classify(compare=True).run(replace(context, split=split, figures=drawn)))
+    if config["report"] and ranks.rank() == 0 and "test" in config["score"] and data.test:
+        for spec in config["show"]:
+            findings.add(build(spec, Task).run(context))
+    return findings
+
+
+def _next_command(session: Session, model: Stored) -> str:
+    job = session.job
+    if not isinstance(model, Classifier):
+        experiment = job.config["name"].replace("vae_", "latent_")
+        return f"{job.program} experiment={experiment} {argument('vae', job.folder)}"
+    command = f"{job.sibling('infer')} {argument('model', job.folder)}"
+    if isinstance(model, LatentReadout):
+        return f"{command} task=morph source={model.classes[3]} target={model.classes[-2]}"
+    if isinstance(model, GenerativeClassifier):
+        return f"{command} task=explain"
+    return f"{command} input=PATH"

@@ -1,0 +1,142 @@
+"""task=classify: a label for every sample, and the scores where the true labels are known."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pplightning import ranks
+from pplightning.data.split import Split
+from pplightning.files import write_csv
+from pplightning.inference.belief import concatenate
+from pplightning.predictors.classifier import Classifier, GenerativeClassifier, Readout
+from pplightning.registry import register
+from pplightning.report.content import Example, Findings, Picture
+from pplightning.tasks.base import Context, Task
+
+_SHOWN = 16
+_PRINTED = 10
+
+
+@register("classify")
+class Classify(Task):
+    """With `compare`, a generative model is also scored before any update of its beliefs."""
+
+    sharded = True
+
+    def __init__(self, compare: bool = False) -> None:
+        self.compare = compare
+
+    def run(self, context: Context) -> Findings:
+        model, samples, findings = context.model, context.samples, Findings()
+        readout = classify_sharded(model, samples)
+        before = None
+        if self.compare and isinstance(model, GenerativeClassifier):
+            with model.inferring(steps=0):
+                before = classify_sharded(model, samples).probabilities
+        if ranks.rank() > 0:
+            return findings
+        if context.split == "test" or context.input is not None:
+            _write_predictions(context, readout)
+
+        confidence, predicted = (values.numpy() for values in readout.probabilities.max(1))
+        labelled = samples.labels is not None
+        targets = samples.targets(model.classes) if labelled else np.full(len(samples), -1)
+        known = targets >= 0
+        if known.any():
+            findings = _score(context, readout.probabilities, before, torch.from_numpy(targets))
+            wrong = np.flatnonzero(known & (predicted != targets))
+            shown = wrong[np.argsort(-confidence[wrong], kind="stable")]
+        else:
+            shown = np.arange(len(samples))
+            findings.notes += [
+                f"{samples.ids[i]}: {model.classes[predicted[i]]} ({confidence[i]:.1%})"
+                for i in shown[:_PRINTED]
+            ]
+        if context.figures:
+            mistakes = bool(known.any() and len(shown))
+            shown = (shown if len(shown) else np.arange(len(samples)))[:_SHOWN]
+            findings.examples = [
+                Example(str(samples.ids[i]), str(model.classes[predicted[i]]),
+                        str(model.classes[targets[i]]) if known[i] else None,
+                        float(confidence[i]), model.inputs.style, observed, explanation)
+                for i, (observed, explanation) in zip(
+                    shown, _drawables(model, samples[shown]), strict=True
+                )
+            ]  # fmt: skip
+            findings.pictures.append(_decisions(findings.examples, mistakes))
+        return findings
+
+
+def classify_sharded(model: Classifier, samples: Split) -> Readout:
+    """Each rank classifies a run of the samples, and all get the whole result in input order."""
+    if ranks.count() == 1:
+        return model.classify(samples.x)
+    model.inputs.check(samples.x)  # so that an error numbers the sample as the user does
+    own = np.array_split(np.arange(len(samples)), ranks.count())[ranks.rank()]
+    parts = ranks.from_all(model.classify(samples[own].x) if len(own) else None)
+    return concatenate([part for part in parts if part is not None])
+
+
+def _write_predictions(context: Context, readout: Readout) -> None:
+    classes = context.model.classes
+    probabilities = readout.probabilities.double().numpy()
+    columns = {
+        "id": context.samples.ids,
+        "label": classes[probabilities.argmax(1)],
+        "confidence": probabilities.max(1).round(6),
+    }
+    if readout.free_energy is not None:
+        columns["free_energy"] = readout.free_energy.double().numpy().round(3)
+    columns |= {f"p_{name}": p for name, p in zip(classes, probabilities.T.round(6), strict=True)}
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    write_csv(context.folder / "predictions.csv", list(columns), rows)
+
+
+def _score(context: Context, after: Tensor, before: Tensor | None, targets: Tensor) -> Findings:
+    from torchmetrics.functional import classification as measures
+
+    known, classes, findings = targets >= 0, context.model.classes, Findings()
+    prefix, count, targets = context.split, max(2, len(classes)), targets[known]
+
+    def matrix(probabilities: Tensor) -> np.ndarray:
+        predicted = probabilities[known].argmax(1)
+        return measures.multiclass_confusion_matrix(predicted, targets, count).numpy()
+
+    counts = matrix(after)
+    findings.metrics[f"{prefix}/accuracy"] = float(counts.trace() / len(targets))
+    if before is not None:
+        right = matrix(before).trace()
+        findings.metrics[f"{prefix}/feedforward_accuracy"] = float(right / len(targets))
+    if len(classes) > 1:
+        error = measures.multiclass_calibration_error(after[known].clamp(0, 1), targets, count)
+        findings.metrics[f"{prefix}/calibration_error"] = error.item()
+    if not known.all():
+        findings.notes.append(
+            f"{int((~known).sum())} of {len(known)} samples have a label that the model does not "
+            "know, and are left out of the scores."
+        )
+    if context.figures and len(classes) > 1:
+        from pplightning.report import charts
+
+        caption = f"How the {len(targets):,} samples were classified."
+        png = charts.confusion(counts, classes.tolist())
+        findings.pictures.append(Picture("confusion", "Confusion matrix", caption, [png]))
+    return findings
+
+
+def _drawables(model: Classifier, samples: Split) -> list[tuple[np.ndarray, np.ndarray | None]]:
+    """Each input as the model saw it, with the prediction that explains it best."""
+    draw = model.inputs.drawable
+    if not isinstance(model, GenerativeClassifier):
+        return [(seen, None) for chunk in model.observe(samples.x) for seen in draw(chunk.values)]
+    belief = model.explain(samples.x)
+    return list(zip(draw(belief.observed), draw(belief.best(belief.prediction)), strict=True))
+
+
+def _decisions(examples: list[Example], mistakes: bool) -> Picture:
+    from pplightning.report.samples import decisions
+
+    name, title = ("mistakes", "The most confident mistakes") if mistakes else (
+        "predictions", "Predictions")  # fmt: skip
+    caption = "Each input as the model saw it, with the class it was given."
+    return Picture(name, title, caption, [decisions(examples)])

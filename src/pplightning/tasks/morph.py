@@ -1,0 +1,67 @@
+"""task=morph: a model that believes one image is shown another, and changes its mind."""
+
+import numpy as np
+
+from pplightning.data.split import Split
+from pplightning.errors import InputError, require_count
+from pplightning.inference import Belief
+from pplightning.inference.belief import concatenate
+from pplightning.predictors.vae import LatentReadout
+from pplightning.registry import register
+from pplightning.report.content import Findings
+from pplightning.tasks.base import Context, Task
+from pplightning.tasks.course import show_course
+
+
+@register("morph")
+class Morph(Task):
+    """One morph from `source` to `target`, and the success rate over `pairs` random ones."""
+
+    def __init__(self, source: object, target: object, steps: int, pairs: int = 0) -> None:
+        require_count("steps", steps)
+        require_count("pairs", pairs, least=0)
+        if (source is None) != (target is None) or (source is None and not pairs):
+            raise InputError("task=morph needs source= and target=, or a number of pairs=.")
+        self.source, self.target, self.steps, self.pairs = source, target, steps, pairs
+
+    def run(self, context: Context) -> Findings:
+        model, findings = context.model, Findings()
+        if not isinstance(model, LatentReadout):
+            kind = model.spec["part"]
+            raise InputError(f"task=morph needs a classifier on a VAE, and this is a {kind} model.")
+        if self.source is not None:
+            source, target = context.pick(self.source), context.pick(self.target)
+            belief = self._morph(model, source, target, trace=True)
+            assert belief.trace is not None and belief.trace.probabilities is not None
+            first, last = model.classes[belief.trace.probabilities[0, [0, -1]].argmax(1).numpy()]
+            findings.notes.append(f"In the morph, the belief went from {first} to {last}.")
+            findings.pictures = show_course(
+                context, belief, "morph", f"{self.source} → {self.target}"
+            )
+        if self.pairs:
+            sources, targets = _random_pairs(context.samples, self.pairs)
+            ended = self._morph(model, sources, targets).probabilities
+            assert ended is not None
+            agree = ended.argmax(1).numpy() == model.predict_proba(targets.x).argmax(1)
+            findings.metrics["morph/success"] = float(agree.mean())
+        return findings
+
+    def _morph(
+        self, model: LatentReadout, sources: Split, targets: Split, trace: bool = False
+    ) -> Belief:
+        chunks = zip(model.observe(sources.x), model.observe(targets.x), strict=True)
+        with model.inferring(steps=self.steps), model.evaluating():
+            return concatenate(
+                [model.believe(shown, model.generator.guess(held), trace) for held, shown in chunks]
+            )
+
+
+def _random_pairs(samples: Split, count: int) -> tuple[Split, Split]:
+    """The same pairs every time, each of two different classes where the labels are known."""
+    labels = samples.ids if samples.labels is None else samples.labels
+    if len(np.unique(labels)) < 2:
+        raise InputError("pairs= needs samples of at least two classes.")
+    random = np.random.default_rng(0)
+    sources = random.integers(len(samples), size=count)
+    targets = np.array([random.choice(np.flatnonzero(labels != labels[i])) for i in sources])
+    return samples[sources], samples[targets]
