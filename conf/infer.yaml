@@ -8,7 +8,8 @@ defaults:
   - override hydra/job_logging: none
 
 name: ${task.part}
-model: ???   # a run's folder, a checkpoint or a saved classifier
+# Typed as model=: a run's folder, a checkpoint or a saved classifier.
+checkpoint: ???
 input: null  # a file or folder; without it, a split of the run's own data
 split: test
 

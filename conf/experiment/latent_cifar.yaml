@@ -6,6 +6,7 @@ defaults:
   - override /inference: thesis
 
 variance: 0.01
+dt: 0.0007  # of the belief update
 pretrain: {max_epochs: 8}
 trainer: {max_epochs: 20}
 show:

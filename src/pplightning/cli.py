@@ -1,5 +1,7 @@
 """The two commands. Nothing heavy is imported until the command line has been understood."""
 
+import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,10 +11,11 @@ from typing import Any, ClassVar, Literal
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pplightning.errors import InputError
 from pplightning.runs import cluster, processes, sweep
@@ -23,7 +26,7 @@ from pplightning.runs.signals import Stopped, stop_on_signals
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout's own conf/ comes first, so that editing it takes effect; a wheel has a copy inside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-_PATHS = ("model", "input", "vae", "extend", "resume", "data.train", "data.test", "data.root")
+_PATHS = ("checkpoint", "input", "vae", "extend", "resume", "data.train", "data.test", "data.root")
 
 OmegaConf.register_new_resolver(
     "run_id", lambda: cluster.run_id(" ".join(sys.argv[1:])), use_cache=True, replace=True
@@ -45,6 +48,8 @@ def train() -> None:
 
 
 def infer() -> None:
+    # To Hydra, model= would choose a file of conf/model.
+    sys.argv[1:] = [re.sub("^model=", "checkpoint=", argument) for argument in sys.argv[1:]]
     _main("infer", _infer)
 
 
@@ -58,6 +63,7 @@ def _infer(cfg: DictConfig) -> None:
 
 def _main(name: str, function: Callable[[DictConfig], None]) -> None:
     stop_on_signals()
+    sys.argv[1:] = map(_quoted, sys.argv[1:])
     unfinished = 0
     try:
         hydra.main(str(CONF), name, version_base="1.3")(function)()
@@ -68,6 +74,19 @@ def _main(name: str, function: Callable[[DictConfig], None]) -> None:
             unfinished += summarise(SweepFolder.paths.pop())
     if unfinished:
         sys.exit(1)
+
+
+def _quoted(override: str) -> str:
+    """Hydra's grammar refuses ordinary file names, such as `scan (1).png`, unless quoted."""
+    key, _, value = override.partition("=")
+    is_path = key in ("hydra.run.dir", "hydra.sweep.dir") or (
+        key in (*_PATHS, "source", "target") and os.path.exists(value)  # noqa: PTH110
+    )
+    plain = re.fullmatch(r"[\w./:~-]*", value, re.ASCII) and not value.isdecimal()
+    label = key in ("source", "target") and not value.isascii()
+    if (is_path and not plain and "${" not in value or label) and value[0] not in "'\"":
+        return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
+    return override
 
 
 def _run(kind: Literal["train", "infer"], cfg: DictConfig) -> None:
@@ -106,8 +125,9 @@ def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
     try:
         config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
-        missing = ", ".join(f"{key}=" for key in sorted(OmegaConf.missing_keys(cfg)))
-        cause = f"This command needs {missing}" if missing else str(error).splitlines()[0]
+        cause = str(error).splitlines()[0]
+        if isinstance(error, MissingMandatoryValue):
+            cause = f"This command needs {error.full_key}=".replace("checkpoint", "model")
         raise InputError(cause) from None
     for key in _PATHS:  # a stored config must mean the same from any working directory
         group, _, name = key.rpartition(".")
@@ -122,7 +142,7 @@ def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
         kind,
         config,
         folder,
-        tuple(settings.overrides.task),
+        tuple(re.sub("^checkpoint=", "model=", override) for override in settings.overrides.task),
         f"python {kind}.py" if script == f"{kind}.py" else f"pplightning-{kind}",
         group=folder.parent.name if settings.mode == RunMode.MULTIRUN else None,
     )

@@ -44,11 +44,16 @@ def build(spec: Mapping[str, Any], kind: Callable[..., T], /, **context: Any) ->
             f"No {kind.__name__} is registered as {name!r} (known: {known}). "
             "If it is your own, import its module first or pass plugins=[module]."
         )
+    return construct(part, arguments)
+
+
+def construct(cls: Callable[..., T], arguments: Mapping[str, Any]) -> T:
+    """Call `cls` with settings from a config, naming any that it does not take or lacks."""
     try:
-        inspect.signature(part).bind(**arguments)
+        inspect.signature(cls).bind(**arguments)
     except TypeError as error:
-        raise InputError(f"Wrong settings for the part {name!r}: {error}.") from None
-    return part(**arguments)
+        raise InputError(f"Wrong settings for {cls.__name__}: {error}.") from None
+    return cls(**arguments)
 
 
 def import_plugins(modules: Iterable[str]) -> None:

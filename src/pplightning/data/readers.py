@@ -49,7 +49,7 @@ def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def read_images(path: str, inputs: ImageInputs) -> Split:
-    """An image, a folder of images, an .npy or an .npz. A sub-folder's name is its images' label."""
+    """An image, a folder of images, an .npy or an .npz. Sub-folders' names are the labels."""
     source = existing(path)
     if source.is_file() and source.suffix.lower() in (".npy", ".npz"):
         x, y = read_arrays(source)

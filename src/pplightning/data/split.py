@@ -27,7 +27,7 @@ class Split:
         return Split(take(self.x, indices), labels, self.ids[indices])
 
     def targets(self, classes: np.ndarray) -> np.ndarray:
-        """Each label's place in `classes`, or −1. Numbers stand for places where classes are names."""
+        """Each label's place in `classes`, or −1. Where classes are names, a number is a place."""
         assert self.labels is not None
         places = {str(name): place for place, name in enumerate(classes.tolist())}
         distinct, inverse = np.unique(self.labels, return_inverse=True)

@@ -20,7 +20,7 @@ from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.predictors import storage
 from pplightning.predictors.classifier import Classifier, Stored
-from pplightning.registry import Spec
+from pplightning.registry import Spec, construct
 
 
 class Model(ABC):
@@ -38,6 +38,11 @@ class Optimizer:
     warmup: float = 0.2
     betas: tuple[float, float] = (0.9, 0.99)
     clip: float | None = None  # the gradient's largest norm
+
+    def __post_init__(self) -> None:
+        for name in ("rate", "weight_decay", "warmup"):
+            if not (isinstance(value := getattr(self, name), int | float) and value >= 0):
+                raise InputError(f"The optimizer's {name} must be 0 or more, not {value!r}.")
 
     def factor(self, step: int, steps: int) -> float:
         rise = max(1.0, self.warmup * steps)
@@ -59,7 +64,11 @@ class TrainedModel(LightningModule, Model):
         self, predictor: Stored, data: Data, optimizer: Spec, terms: tuple[str, ...] = ()
     ) -> None:
         super().__init__()
-        self.predictor, self.seed, self.settings = predictor, data.seed, Optimizer(**optimizer)
+        self.predictor, self.seed, self.settings = (
+            predictor,
+            data.seed,
+            construct(Optimizer, optimizer),
+        )
         self.origin: Spec = {}  # stored with each checkpoint
         metrics: dict[str, Metric] = {}
         for stage in ("train", "val"):
@@ -79,7 +88,7 @@ class TrainedModel(LightningModule, Model):
         losses = self.losses(as_float(batch.x), batch.y)
         if count := len(batch.y):  # a rank's part of the last batch may be empty
             for name, value in losses.terms.items():
-                self.metrics[f"{stage}/{name}"].update(value.detach(), count)
+                self.metrics[f"{stage}/{name}"].update(value.detach().expand(count))
             if losses.logits is not None:
                 self.metrics[f"{stage}/accuracy"].update(losses.logits.argmax(1), batch.y)
         return losses.terms["loss"]
@@ -95,9 +104,9 @@ class TrainedModel(LightningModule, Model):
         step = self.global_step
         self._reseed(0, step)
         loss = self._step("train", batch)
-        if (step + 1) % self.trainer.log_every_n_steps == 0:
+        if (step + 1) % max(1, self.trainer.log_every_n_steps) == 0:
             self._require_finite("train/loss", loss.item())
-            self.log("step/loss", loss, prog_bar=True)
+            self.log("step/loss", loss)
         return loss if batch.share == 1 else loss * batch.share
 
     def validation_step(self, batch: Batch, index: int) -> None:
@@ -120,7 +129,7 @@ class TrainedModel(LightningModule, Model):
                 values[name] = metric.compute().item()
                 metric.reset()
                 self._require_finite(name, values[name])
-                self.log(name, values[name], prog_bar=name in ("val/accuracy", "val/loss"))
+                self.log(name, values[name])
         return values
 
     def _require_finite(self, name: str, value: float) -> None:

@@ -1,6 +1,5 @@
 """Saving a run after every epoch, so that no stop loses more than one."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ from lightning.pytorch.plugins import CheckpointIO
 
 from pplightning.files import write_csv
 from pplightning.predictors import storage
-from pplightning.report.content import format_metric
 
 
 class SafeCheckpointIO(CheckpointIO):
@@ -64,5 +62,3 @@ class EpochRecorder(Callback):
             columns = list({name: None for past in self.history for name in past})
             rows = ([past.get(name) for name in columns] for past in self.history)
             write_csv(self.folder / "history.csv", columns, rows)
-            if not sys.stdout.isatty():  # a log file gets no moving progress bar
-                print("  ".join(f"{k} {format_metric(k, v)}" for k, v in row.items()), flush=True)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import RichProgressBar
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 
 from pplightning import ranks
@@ -17,6 +16,7 @@ from pplightning.models.base import TrainedModel
 from pplightning.registry import Spec
 from pplightning.runs import hardware
 from pplightning.runs.checkpoints import EpochRecorder, SafeCheckpointIO
+from pplightning.runs.progress import StageProgress
 from pplightning.runs.session import Session
 from pplightning.runs.signals import stop_on_signals
 
@@ -64,9 +64,10 @@ def _trainer(
     several, device = ranks.count() > 1, session.device
     local = int(os.environ["LOCAL_WORLD_SIZE"]) if several else 1
     callbacks: list[Callback] = [recorder, _OwnSignals()]
-    if settings["enable_progress_bar"]:
-        callbacks.append(RichProgressBar(refresh_rate=5))
+    if settings["enable_progress_bar"] and ranks.rank() == 0:
+        callbacks.append(StageProgress(stage or "epoch", recorder))
     chosen = {
+        "enable_progress_bar": False,
         "accelerator": device.type,
         "devices": local,
         "num_nodes": ranks.count() // local,

@@ -90,7 +90,5 @@ def shown(path: Path) -> str:
 
 
 def argument(key: str, path: Path) -> str:
-    """`key=path`, quoted for Hydra and then for the shell where they need it."""
-    text = shown(path)
-    plain = text.isascii() and shlex.quote(text) == text and not set(text) & set("=,")
-    return f"{key}={text}" if plain else shlex.quote(f"{key}={json.dumps(text, ensure_ascii=False)}")
+    """`key=path`, quoted for the shell where it needs that."""
+    return shlex.quote(f"{key}={shown(path)}")

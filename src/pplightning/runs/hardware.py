@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from typing import Any
 
 import torch
@@ -46,6 +47,16 @@ def precision(wanted: str | int, on: torch.device) -> str | int:
     else:
         native = on.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return "bf16-mixed" if native else "32-true"
+
+
+def peak_memory_gb() -> float | None:
+    """This process's largest resident size so far."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9, 2)
 
 
 def describe(on: torch.device) -> dict[str, Any]:

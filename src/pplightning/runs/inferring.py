@@ -20,8 +20,10 @@ __all__ = ["infer", "predictors", "tasks"]
 def infer(session: Session) -> Outcome:
     config = session.job.config
     task = build(config["task"], Task)
-    checkpoint = storage.read(config["model"])
-    model = storage.as_classifier(storage.restore(checkpoint), config["model"]).to(session.device)
+    checkpoint = storage.read(config["checkpoint"])
+    model = storage.as_classifier(storage.restore(checkpoint), config["checkpoint"]).to(
+        session.device
+    )
     origin = checkpoint["pplightning"].get("run", {})
     _choose_inference(model, config["inference"])
 

@@ -1,6 +1,7 @@
 """One command's work, as plain data that can be handed to another process."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,7 @@ class Job:
     program: str = "python train.py"
     group: str | None = None  # the sweep that it belongs to
     resumed: bool = False
+    began: float = field(default_factory=time.time)
 
     @property
     def keys(self) -> list[str]:

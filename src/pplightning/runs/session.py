@@ -65,7 +65,6 @@ def execute(job: Job) -> None:
     else:
         from pplightning.runs.inferring import infer as work
 
-    began = time.monotonic()
     _keep_freed_memory()
     sys.path.append(str(Path.cwd()))  # where a user's plugin usually lies
     import_plugins(job.config["plugins"])
@@ -82,7 +81,8 @@ def execute(job: Job) -> None:
         if ranks.rank() == 0:
             session.publish(job.folder, outcome.title, outcome.findings, outcome.published)
             session.tracker.log(outcome.findings)
-            session.record["seconds"] = round(time.monotonic() - began, 1)
+            session.record["seconds"] = round(time.time() - job.began, 1)
+            session.record["peak_memory_gb"] = hardware.peak_memory_gb()
             write_json(job.folder / "run.json", session.record)
             _summarise(session, outcome)
 

@@ -62,8 +62,13 @@ def summarise(sweep: Path) -> int:
         sweep / "summary.csv",
         [*keys, "status", *metrics, "folder", "error"],
         (
-            [*map(r.settings.get, keys), r.status, *map(r.metrics.get, metrics)]
-            + [r.folder.name, r.error]  # noqa: RUF005
+            [
+                *map(r.settings.get, keys),
+                r.status,
+                *map(r.metrics.get, metrics),
+                r.folder.name,
+                r.error,
+            ]
             for r in results
         ),
     )

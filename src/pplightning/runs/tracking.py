@@ -52,7 +52,7 @@ class WandbTracker(Tracker):
         mode: str | None = None,
         log_checkpoint: bool = False,
     ) -> None:
-        self.mode: Any = mode or os.environ.get("WANDB_MODE")
+        self.mode: Any = mode or os.environ.get("WANDB_MODE") or None
         if self.mode not in (None, "online", "offline", "dryrun", "disabled"):
             raise InputError(f"logger.mode is online, offline or disabled, not {self.mode!r}.")
         self.project, self.entity, self.group, self.tags = project, entity, group, tags

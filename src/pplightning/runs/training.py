@@ -101,7 +101,9 @@ def _stage(
     if config["report"] and ranks.rank() == 0:
         if history:
             caption = "Means over each epoch."
-            findings.pictures.append(Picture("curves", "Training", caption, [charts.curves(history)]))
+            findings.pictures.append(
+                Picture("curves", "Training", caption, [charts.curves(history)])
+            )
         vae = model.generator if isinstance(model, LatentReadout) else model
         if isinstance(vae, Autoencoder):
             findings.pictures.insert(0, _reconstructions(vae, data))

@@ -52,7 +52,11 @@ def show_course(
             f"{name}_strip",
             f"{title}: the belief",
             "What the belief predicts as it is updated, and the class read from it.",
-            [grid(inputs.style, wrapped([*cells, shown], 11 if len(cells) > 7 else 8), scale=0.9)],
+            [
+                grid(
+                    inputs.style, wrapped([*cells, shown], 12 if len(cells) < 12 else 11), scale=0.9
+                )
+            ],
         ),
         Picture(
             f"{name}_traces",

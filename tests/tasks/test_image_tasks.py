@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import pplightning
+from tests.commands import infer, metrics, rows
+
+
+def test_classify_repeats_the_runs_own_test(demo_run, tmp_path, digits):
+    infer(out := tmp_path / "out", f"model={demo_run}", "report=false").succeeds()
+    table = rows(out / "predictions.csv")
+    assert list(table[0]) == ["id", "label", "confidence", "free_energy"] + [
+        f"p_{digit}" for digit in range(10)
+    ]
+    accuracy = np.mean([int(row["label"]) for row in table] == digits[1])
+    assert metrics(out)["test/accuracy"] == metrics(demo_run)["test/accuracy"] == accuracy
+
+
+@pytest.mark.parametrize("name", ["one (é).png", "one.npy", "a, b=c.npy", "labelled.npz", "folder"])
+def test_classify_reads_each_kind_of_input_in_order(demo_run, tmp_path, digits, name):
+    x, y = (array[: 1 if name.startswith("one") else 12] for array in digits)
+    Image.fromarray(x[0]).save(tmp_path / "one (é).png")
+    np.save(tmp_path / "one.npy", x[0])
+    np.save(tmp_path / "a, b=c.npy", x)
+    np.savez(tmp_path / "labelled.npz", x=x, y=y)
+    (tmp_path / "folder").mkdir()
+    for number, image in enumerate(x):
+        Image.fromarray(image).save(tmp_path / "folder" / f"={number}.png")
+    infer(out := tmp_path / "out", f"model={demo_run}", f"input={name}", "report=false").succeeds()
+    table = rows(out / "predictions.csv")
+    found = [[float(row[f"p_{digit}"]) for digit in range(10)] for row in table]
+    np.testing.assert_allclose(found, pplightning.load(demo_run).predict_proba(x), atol=1e-5)
+    assert ("test/accuracy" in metrics(out)) == (name == "labelled.npz")
+    assert not any(row["id"].startswith("=") for row in table)
+
+
+def test_an_unreadable_image_is_named(demo_run, tmp_path):
+    (tmp_path / "broken.png").write_bytes(b"\x89PNG and no more")
+    infer(tmp_path / "out", f"model={demo_run}", "input=.").fails("broken.png")
+
+
+def test_a_morph_ends_at_its_target(demo_run, tmp_path):
+    arguments = ("task=morph", "source=9", "target=at:3", "steps=150", "pairs=10")
+    infer(out := tmp_path / "out", f"model={demo_run}", *arguments).succeeds()
+    course = rows(out / "morph.csv")
+    assert len(course) == 151
+    assert float(course[0]["p_9"]) > 0.5 and float(course[-1]["p_0"]) > 0.5
+    assert float(course[-1]["free_energy"]) < float(course[0]["free_energy"])
+    assert Image.open(out / "figures/morph.gif").n_frames == 16
+    assert metrics(out)["morph/success"] >= 0.7
+
+
+def test_restoration_never_sees_the_region_in_its_harder_case(demo_run, tmp_path, digits):
+    courses = []
+    for name, fill in (("a", digits[0][3, 6:12, 10:20]), ("b", 255)):
+        image = digits[0][3].copy()
+        image[6:12, 10:20] = fill
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+        arguments = (f"input={name}.png", "region=[6,10,6,10]", "steps=20", f"report={name == 'a'}")
+        infer(tmp_path / name, f"model={demo_run}", "task=restore", *arguments).succeeds()
+        courses.append([rows(tmp_path / name / f"restore_{c}.csv") for c in ("whole", "damaged")])
+    assert courses[0][0] != courses[1][0] and courses[0][1] == courses[1][1]
+    errors = metrics(tmp_path / "a")
+    assert errors["restore/error_shown_whole"] < errors["restore/error_shown_damaged"]
+    assert errors["restore/error_shown_damaged"] < errors["restore/error_before"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["task=morph", "source=cat", "target=6"], "'cat' is not"),
+        (["task=morph", "source=9"], "target="),
+        (["task=restore", "region=[20,20,20,20]"], "region="),
+    ],
+)
+def test_a_wrong_choice_is_named(demo_run, tmp_path, arguments, cause):
+    infer(tmp_path / "out", f"model={demo_run}", *arguments).fails(cause)
