@@ -7,7 +7,6 @@ defaults:
   - trainer: default
   - logger: local
   - experiment: demo
-  - sweep: null
   - override hydra/job_logging: none
 
 name: ${hydra:runtime.choices.experiment}
@@ -15,9 +14,9 @@ seed: 0
 resume: null     # a run to continue
 score: [test]    # the splits to score in the end: val, test or both
 show: []         # tasks whose figures go into the report
-published: {}    # a paper's figures, to show beside this run's
+compare: true    # score a generative model before any update as well
 few_shot: false  # the fit is too small to split over devices
 
 hydra:
   help:
-    header: Train an experiment. With no arguments, a demo on the bundled MNIST sample.
+    header: Train an experiment, or a named sweep with sweep=NAME. With no arguments, a demo.

@@ -1,4 +1,7 @@
 import os
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 # Two test workers share the cores, and nothing here may reach a network or a user's own files.
 os.environ.update(
@@ -13,7 +16,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from tests import commands
+from tests import commands, signals
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -61,3 +64,36 @@ def digits():
     """The bundled test images and their labels."""
     with np.load(commands.ROOT / "src/pplightning/data/mnist_sample.npz") as arrays:
         return arrays["test_x"], arrays["test_y"]
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """A folder served on loopback, and its address."""
+    (served := tmp_path / "served").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=served)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield served, f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def characters_root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("characters")
+    signals.write_characters(root / "CharacterTrajectories" / "mixoutALL_shifted.mat")
+    return root
+
+
+@pytest.fixture(scope="session")
+def egem_run(trained, characters_root):
+    settings = (f"data.root={characters_root}", "data.val_size=4", "data.shots=2")
+    return trained("egem", "experiment=egem_characters", *settings, "trainer.max_epochs=2")
+
+
+@pytest.fixture(scope="session")
+def experts_run(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gestures")
+    for name, seed in (("train", 0), ("test", 1)):
+        (folder / f"{name}.csv").write_text(signals.long_csv(*signals.gestures(4, seed)))
+    files = (f"data.train={folder / 'train.csv'}", f"data.test={folder / 'test.csv'}")
+    return trained("experts", "experiment=experts", "data=sequences", *files)

@@ -6,3 +6,4 @@ shots: null
 selection: random
 flip: false
 shift: 0
+classes: null  # train on these alone

@@ -5,3 +5,4 @@ shots: null
 selection: random
 flip: false
 shift: 0
+classes: null  # train on these alone

@@ -11,4 +11,3 @@ pretrain: {max_epochs: 8}
 trainer: {max_epochs: 20}
 show:
   - {part: morph, source: car, target: plane, steps: 200}
-published: {test/accuracy: 0.5671}

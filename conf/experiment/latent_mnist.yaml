@@ -11,4 +11,3 @@ pretrain: {max_epochs: 6}
 trainer: {max_epochs: 20}
 show:
   - {part: morph, source: 9, target: 6, steps: 200}
-published: {test/accuracy: 0.9863}

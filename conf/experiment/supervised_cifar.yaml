@@ -6,4 +6,3 @@ defaults:
 latent_dim: 128
 data: {flip: true, shift: 2}
 trainer: {max_epochs: 20}
-published: {test/accuracy: 0.6881}

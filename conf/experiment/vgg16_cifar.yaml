@@ -5,4 +5,3 @@ defaults:
 
 data: {flip: true}
 trainer: {max_epochs: 4}
-published: {test/accuracy: 0.8423}

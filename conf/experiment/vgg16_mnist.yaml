@@ -5,4 +5,3 @@ defaults:
 
 data: {shift: 2}
 trainer: {max_epochs: 3}
-published: {test/accuracy: 0.9943}

@@ -1,4 +1,2 @@
 # No inference: the class is read from the first guess.
 steps: 0
-start: {part: guess}
-blocks: {}

@@ -8,13 +8,15 @@ from pplightning.registry import register
 
 if TYPE_CHECKING:
     from pplightning.inference import Belief
+    from pplightning.predictors.estimator import ExpertClassifier
     from pplightning.predictors.storage import load
 
-__all__ = ["Belief", "InputError", "load", "register"]
+__all__ = ["Belief", "ExpertClassifier", "InputError", "load", "register"]
 
 # These need torch, which takes a second to import.
 _LAZY = {
     "Belief": "pplightning.inference",
+    "ExpertClassifier": "pplightning.predictors.estimator",
     "load": "pplightning.predictors.storage",
 }
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -28,9 +29,14 @@ _PACKAGE = Path(__file__).resolve().parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 _PATHS = ("checkpoint", "input", "vae", "extend", "resume", "data.train", "data.test", "data.root")
 
-OmegaConf.register_new_resolver(
-    "run_id", lambda: cluster.run_id(" ".join(sys.argv[1:])), use_cache=True, replace=True
-)
+
+@cache
+def _run_id() -> str:
+    return cluster.run_id(" ".join(sys.argv[1:]))
+
+
+# OmegaConf's own cache travels with a config to a launcher's other processes.
+OmegaConf.register_new_resolver("run_id", _run_id, use_cache=True, replace=True)
 OmegaConf.register_new_resolver("job_name", sweep.job_name, replace=True)
 
 
@@ -44,6 +50,9 @@ class SweepFolder(Callback):
 
 
 def train() -> None:
+    keys = {argument.partition("=")[0] for argument in sys.argv[1:]}
+    if "extend" in keys and "experiment" not in keys:
+        sys.argv.insert(1, "experiment=experts")
     _main("train", _train)
 
 
@@ -66,12 +75,16 @@ def _main(name: str, function: Callable[[DictConfig], None]) -> None:
     sys.argv[1:] = map(_quoted, sys.argv[1:])
     unfinished = 0
     try:
-        hydra.main(str(CONF), name, version_base="1.3")(function)()
+        for arguments in sweep.commands(sys.argv[1:], CONF / "sweep"):
+            sys.argv[1:] = arguments
+            hydra.main(str(CONF), name, version_base="1.3")(function)()
+    except InputError as error:
+        sys.exit(f"Error: {error}")
     finally:
-        while SweepFolder.paths:
+        if SweepFolder.paths:
             from pplightning.runs.summary import summarise
 
-            unfinished += summarise(SweepFolder.paths.pop())
+            unfinished = summarise(SweepFolder.paths.pop())
     if unfinished:
         sys.exit(1)
 
@@ -84,7 +97,7 @@ def _quoted(override: str) -> str:
     )
     plain = re.fullmatch(r"[\w./:~-]*", value, re.ASCII) and not value.isdecimal()
     label = key in ("source", "target") and not value.isascii()
-    if (is_path and not plain and "${" not in value or label) and value[0] not in "'\"":
+    if ((is_path and not plain and "${" not in value) or label) and value[0] not in "'\"":
         return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
     return override
 

@@ -4,9 +4,6 @@ import io
 import os
 import pickle
 import tarfile
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -14,17 +11,6 @@ import pytest
 from pplightning import InputError
 from pplightning.data.download import Remote
 from pplightning.data.vision import CIFAR10, MNIST, MNISTSample
-
-
-@pytest.fixture
-def mirror(tmp_path):
-    """A folder served on loopback, and its address."""
-    (served := tmp_path / "served").mkdir()
-    handler = partial(SimpleHTTPRequestHandler, directory=served)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield served, f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
 
 
 def md5(path):

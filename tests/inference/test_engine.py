@@ -49,18 +49,18 @@ class Linear(nn.Module, Generator):
 
 
 class Offset(Deformation):
-    def initial(self, state, observed):
-        return {"offset": observed.values.new_zeros(*state.hypotheses.shape, 1)}
+    block = "offset"
+
+    def size(self, shape):
+        return 1
 
     def deform(self, prediction, state):
         return prediction + state.latents["offset"]
 
 
 class MeanError(ClosedForm):
-    def solve(self, block, objective, state, observed):
-        return state.latents[block] + observed.error(objective.predict(state, observed)).mean(
-            2, keepdim=True
-        )
+    def solve(self, block, objective, state, observed, prediction):
+        return state.latents[block] + observed.error(prediction).mean(2, keepdim=True)
 
 
 def inputs(count, seed=1):

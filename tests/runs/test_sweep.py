@@ -3,8 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from hydra import compose, initialize_config_dir
 
-from pplightning.runs.sweep import job_name
+from pplightning.cli import CONF
+from pplightning.runs.sweep import commands, job_name
 from tests.commands import QUIET, ROOT, SUPERVISED, Command, metrics, rows
 from tests.offline_wandb import read_runs
 
@@ -53,6 +55,31 @@ def test_launchers_give_the_same_results_and_one_wandb_run_a_job(
     runs = read_runs(folder)
     assert sorted(run.config["seed"] for run in runs) == [0, 1]
     assert {run.group for run in runs} == {folder.name} and runs[0].id != runs[1].id
+
+
+def test_a_named_sweep_runs_its_grids_into_one_summary(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "- experiment=nearest_mnist data.shots=1,2 seed=0,1\n"
+        "- experiment=experts_mnist data.shots=1"
+    )
+    (place := tmp_path / "work").mkdir()
+    settings = ("data=mnist_sample", "data.val_size=20", "score=[val]", "seed=3", "report=false")
+    Command("train", "sweep=../mine.yaml", *settings, cwd=place).succeeds()
+    (folder,) = (place / "outputs").iterdir()
+    found = [(r["experiment"], r["data.shots"], r["seed"]) for r in rows(folder / "summary.csv")]
+    assert sorted(found) == [("experts_mnist", "1", "3")] + [
+        ("nearest_mnist", k, "3") for k in "12"
+    ]
+    Command("train", "sweep=nonsense", cwd=place).fails("egem_table")
+
+
+@pytest.mark.parametrize("path", sorted((CONF / "sweep").iterdir()), ids=lambda p: p.stem)
+def test_the_shipped_sweeps_compose(path):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        for _, *grid in commands([f"sweep={path.stem}"], path.parent):
+            for end in (0, -1):
+                chosen = [f"{k}={v.split(',')[end]}" for k, v in (o.split("=") for o in grid)]
+                assert compose("train", chosen).model.part
 
 
 def test_a_jobs_folder_follows_its_settings():

@@ -53,17 +53,31 @@ class TrainingBatches(Batches):
     epoch: Callable[[], int] = int
     flip: bool = False
     shift: int = 0
+    least: int = 1  # batches an epoch: a small data set is gone through several times
 
-    def __len__(self) -> int:
+    @property
+    def _batches(self) -> int:
         return max(1, len(self.x) // self.size)
 
+    def __len__(self) -> int:
+        return self._batches * math.ceil(self.least / self._batches)
+
     def __iter__(self) -> Iterator[Batch]:
-        epoch, count, device = self.epoch(), len(self.x), self.x.device
+        passes = len(self) // self._batches
+        first = self.epoch() * passes
+        for number in range(first, first + passes):
+            yield from self._pass(number)
+
+    def _pass(self, epoch: int) -> Iterator[Batch]:
+        count, device = len(self.x), self.x.device
+        if count <= self.size and self.ranks == 1 and not (self.flip or self.shift):
+            yield Batch(self.x, self.y, 1.0)  # nothing to shuffle
+            return
         random = torch.Generator().manual_seed(derive_seed(self.seed, epoch))
         order = torch.randperm(count, generator=random).to(device)
         offsets = torch.randint(-self.shift, self.shift + 1, (count, 2), generator=random)
         offsets = offsets.to(device)
-        for indices in order.split(self.size)[: len(self)]:
+        for indices in order.split(self.size)[: self._batches]:
             batch = self._batch(indices)
             if self.flip or self.shift:
                 own = indices[self.rank :: self.ranks]

@@ -20,6 +20,10 @@ def data_root(given: str | None = None) -> Path:
     return Path(given or os.environ.get("PPLIGHTNING_DATA") or "~/.cache/pplightning").expanduser()
 
 
+def damaged(path: Path, error: object) -> InputError:
+    return InputError(f"{path} is damaged ({error}). Delete it, and it is fetched again.")
+
+
 @dataclass(frozen=True)
 class Remote:
     """A file on one or more mirrors, with its checksum as `algorithm:digest`."""

@@ -1,7 +1,7 @@
 """The LightningDataModule that every data set extends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,10 +12,10 @@ from torch import Tensor
 
 from pplightning.data.batches import Batches, TrainingBatches
 from pplightning.data.download import data_root
-from pplightning.data.selection import Distance, select
+from pplightning.data.selection import centres, select
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
-from pplightning.predictors.inputs import Inputs
+from pplightning.predictors.inputs import Inputs, Samples
 from pplightning.registry import Spec, build
 
 
@@ -23,11 +23,11 @@ class Data(LightningDataModule, ABC):
     """A data set held in memory.
 
     The validation split is the same for every seed. `shots` keeps that many training examples a
-    class, by `selection`. `batch_size` is the global one.
+    class, by `selection`. `classes` keeps only those for training. `batch_size` is the global one,
+    and an epoch has at least `epoch_batches`.
     """
 
     aliases: ClassVar[Mapping[str, str]] = {}  # other names that people use for the classes
-    distance: ClassVar[Distance] = "euclidean"
 
     def __init__(
         self,
@@ -39,6 +39,8 @@ class Data(LightningDataModule, ABC):
         selection: str = "random",
         flip: bool = False,
         shift: int = 0,
+        epoch_batches: int = 1,
+        classes: Sequence[Any] | None = None,
     ) -> None:
         super().__init__()
         require_count("data.batch_size", batch_size)
@@ -49,7 +51,8 @@ class Data(LightningDataModule, ABC):
         self.seed, self.root = seed, data_root(root)
         self.batch_size, self.val_size = batch_size, val_size
         self.shots, self.selection = shots, selection
-        self.flip, self.shift = flip, shift
+        self.flip, self.shift, self.epoch_batches = flip, shift, epoch_batches
+        self.wanted = classes
         # A model that trains on something derived from the samples sets this to derive it once.
         self.encode: Callable[[Tensor], Tensor] | None = None
 
@@ -77,9 +80,19 @@ class Data(LightningDataModule, ABC):
     @cached_property
     def train(self) -> Split:
         pool = self._carved[0]
+        if self.wanted is not None:
+            targets = pool.targets(np.array([str(name) for name in self.wanted]))
+            for place, name in enumerate(self.wanted):
+                if place not in targets:
+                    raise InputError(f"data.classes names {name!r}, which has no examples.")
+            pool = pool[np.flatnonzero(targets >= 0)]
         if self.shots is None:
             return pool
-        return select(pool, self.shots, self.selection, self.distance, self.seed)
+        return select(pool, self.shots, self.selection, self.seed, self.centres)
+
+    def centres(self, group: Samples, count: int, seed: int) -> Samples:
+        """The centres of `count` clusters of one class's examples."""
+        return centres(group, count, seed)
 
     @property
     def val(self) -> Split:
@@ -98,11 +111,16 @@ class Data(LightningDataModule, ABC):
         """A split in the model's layout, and its class numbers. Images stay uint8."""
         inputs = build(self.inputs, Inputs)
         samples, _ = inputs.check(split.x)
-        if isinstance(samples, np.ndarray) and samples.dtype == np.uint8 and len(inputs.shape) == 3:
+        fits = isinstance(samples, np.ndarray) and samples.shape[1:] == (
+            *inputs.shape[1:],
+            inputs.shape[0],
+        )
+        if fits and isinstance(samples, np.ndarray) and samples.dtype == np.uint8:
             x = torch.from_numpy(samples).permute(0, 3, 1, 2)
         else:
             x = inputs.observe(samples).values
-        return x, torch.from_numpy(split.targets(self.classes))
+        y = torch.from_numpy(split.targets(self.classes))
+        return (x, y) if (y >= 0).all() else (x[y >= 0], y[y >= 0])
 
     def _source(self, split: Split) -> dict[str, Any]:
         x, y = self.tensors(split)
@@ -129,6 +147,7 @@ class Data(LightningDataModule, ABC):
             epoch=lambda: self.trainer.current_epoch if self.trainer else 0,
             flip=self.flip,
             shift=self.shift,
+            least=self.epoch_batches,
         )
 
     def val_dataloader(self) -> Batches:

@@ -2,15 +2,20 @@
 
 import zipfile
 import zlib
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from pplightning.data import image_files
 from pplightning.data.split import Split
+from pplightning.data.ts_file import read_ts
 from pplightning.errors import InputError
 from pplightning.predictors.images import ImageInputs, check_images
 from pplightning.predictors.inputs import Inputs
+
+MAX_TEXT_BYTES = 500_000_000
 
 
 def existing(path: str) -> Path:
@@ -74,7 +79,36 @@ def _shrunk(image: np.ndarray, inputs: ImageInputs) -> np.ndarray:
     return (pixels * 255).round().clamp(0, 255).byte().numpy()
 
 
+def read_sequences(path: str, channels: Sequence[str] | None = None) -> Split:
+    """A .ts file, an .npy, an .npz or a long CSV, of which `channels` picks the columns."""
+    source = existing(path)
+    suffix = source.suffix.lower()
+    if source.is_dir() or suffix not in (".npy", ".npz", ".ts", ".csv", ".tsv", ".txt"):
+        raise InputError(f"{source} is not a .csv, .ts, .npy or .npz file of sequences.")
+    if suffix in (".npy", ".npz"):
+        x, y = read_arrays(source)
+        split = Split.numbered(np.atleast_2d(x), y)
+    else:
+        if source.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{source} is over the limit of 500 MB for text. Use an .npz.")
+        try:
+            text = source.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        if suffix == ".ts":
+            split = read_ts(source, text)
+        else:
+            from pplightning.data.long_csv import read_long_csv
+
+            split = read_long_csv(source, text, channels)
+    return split if isinstance(split.x, list) else replace(split, x=list(split.x))
+
+
 def read_samples(path: str, inputs: Inputs) -> Split:
     """Whatever kind of file a model with these inputs takes."""
-    assert isinstance(inputs, ImageInputs)
-    return read_images(path, inputs)
+    if isinstance(inputs, ImageInputs):
+        return read_images(path, inputs)
+    split = read_sequences(path, getattr(inputs, "names", None))
+    if inputs.shape[0] > 1 and split.labels is None and split.x[0].ndim == 1:
+        return Split.numbered([np.stack(list(split.x))], None)  # one (channels, time) array
+    return split

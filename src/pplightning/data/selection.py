@@ -1,17 +1,26 @@
 """Choosing a few training examples of each class."""
 
-from typing import Literal
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from pplightning.data.split import Split
 from pplightning.errors import InputError
-from pplightning.predictors.inputs import take
+from pplightning.predictors.inputs import Samples, take
+from pplightning.predictors.sequences import SequenceInputs, bridged, resampled, span
 
-Distance = Literal["euclidean", "dtw"]
+_CLUSTERED_STEPS = 64
 
 
-def select(pool: Split, shots: int, selection: str, distance: Distance, seed: int) -> Split:
+def select(
+    pool: Split,
+    shots: int,
+    selection: str,
+    seed: int,
+    cluster: Callable[[Samples, int, int], Samples],
+) -> Split:
     """`shots` examples a class: drawn at `random`, or the centres of as many `clustered` groups.
 
     Clustering reads every label in `pool`, so it is not few-shot learning.
@@ -29,22 +38,40 @@ def select(pool: Split, shots: int, selection: str, distance: Distance, seed: in
     if selection == "random":
         random = np.random.default_rng(seed)
         return pool[np.concatenate([random.permutation(indices)[:shots] for indices in members])]
-    groups = [take(pool.x, indices) for indices in members]
-    labels = classes.repeat(shots)
-    if distance == "euclidean":
-        centres = [_image_centres(np.asarray(group), shots, seed) for group in groups]
-        return Split.numbered(np.concatenate(centres), labels)
-    sequences = [_sequence_centres(list(group), shots, seed) for group in groups]
-    return Split.numbered([centre for group in sequences for centre in group], labels)
+    found = [one for indices in members for one in cluster(take(pool.x, indices), shots, seed)]
+    x = np.stack(found) if isinstance(pool.x, np.ndarray) else found
+    return Split(x, classes.repeat(shots), np.arange(len(found)), pool.channels)
 
 
-def _image_centres(images: np.ndarray, count: int, seed: int) -> np.ndarray:
-    from sklearn.cluster import KMeans
+def centres(group: Samples, count: int, seed: int) -> Samples:
+    """k-means centres: Euclidean for images, and DTW barycentres for sequences."""
+    if isinstance(group, np.ndarray):
+        from sklearn.cluster import KMeans
 
-    flat = images.reshape(len(images), -1).astype(np.float32)
-    centres = KMeans(count, random_state=seed).fit(flat).cluster_centers_
-    return centres.round().clip(0, 255).astype(np.uint8).reshape(count, *images.shape[1:])
+        flat = group.reshape(len(group), -1).astype(np.float32)
+        found = KMeans(count, random_state=seed).fit(flat).cluster_centers_
+        return found.round().clip(0, 255).astype(np.uint8).reshape(count, *group.shape[1:])
+    padding = SequenceInputs.fitted(group)["padding"]
+    trimmed = [bridged(sample[:, span(sample, padding)]) for sample in group]
+    stretched = np.stack([resampled(sample, _CLUSTERED_STEPS) for sample in trimmed])
+    found = dtw_kmeans(stretched, count, seed, "ba").cluster_centers_
+    length = int(np.median([sample.shape[1] for sample in trimmed]))
+    return [resampled(centre, max(2, length)).astype(float) for centre in found]
 
 
-def _sequence_centres(sequences: list[np.ndarray], count: int, seed: int) -> list[np.ndarray]:
-    raise NotImplementedError
+def dtw_kmeans(sequences: np.ndarray, count: int, seed: int, averaging: str) -> Any:
+    from aeon.clustering import TimeSeriesKMeans
+
+    clustering = TimeSeriesKMeans(
+        count,
+        distance="dtw",
+        distance_params={"window": 0.2},
+        averaging_method=averaging,
+        average_params={"max_iters": 5} if averaging == "ba" else None,
+        init="kmeans++",
+        n_init=1,
+        max_iter=10,
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return clustering.fit(sequences.astype(float))

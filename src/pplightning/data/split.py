@@ -14,6 +14,7 @@ class Split:
     x: Samples
     labels: np.ndarray | None
     ids: np.ndarray
+    channels: list[str] | None = None  # their names, where a file gives them
 
     @classmethod
     def numbered(cls, x: Samples, labels: np.ndarray | None) -> "Split":
@@ -24,7 +25,7 @@ class Split:
 
     def __getitem__(self, indices: np.ndarray) -> "Split":
         labels = None if self.labels is None else self.labels[indices]
-        return Split(take(self.x, indices), labels, self.ids[indices])
+        return Split(take(self.x, indices), labels, self.ids[indices], self.channels)
 
     def targets(self, classes: np.ndarray) -> np.ndarray:
         """Each label's place in `classes`, or −1. Where classes are names, a number is a place."""

@@ -10,16 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pplightning.data.download import Remote
+from pplightning.data.download import Remote, damaged
 from pplightning.data.module import Data
 from pplightning.data.split import Split
-from pplightning.errors import InputError
 from pplightning.files import replacing
 from pplightning.registry import Spec, register
-
-
-def damaged(path: Path, error: object) -> InputError:
-    return InputError(f"{path} is damaged ({error}). Delete it, and it is fetched again.")
 
 
 class Digits(Data):

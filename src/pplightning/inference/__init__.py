@@ -5,7 +5,7 @@
 Importing this package registers its parts.
 """
 
-from pplightning.inference import likelihoods, priors, solvers, starts
+from pplightning.inference import deformations, likelihoods, priors, solvers, starts
 from pplightning.inference.belief import Belief, Status, Trace
 from pplightning.inference.engine import Block, Engine
 from pplightning.inference.objective import FreeEnergy
@@ -36,6 +36,7 @@ __all__ = [
     "State",
     "Status",
     "Trace",
+    "deformations",
     "likelihoods",
     "priors",
     "solvers",

@@ -36,12 +36,13 @@ class Trace:
 
 @dataclass(frozen=True)
 class Solution:
-    """Where inference ended, without the predictions: enough to read the class."""
+    """Where inference ended: enough to read the class."""
 
     state: State
     free_energy: Tensor  # (sample, hypothesis)
     status: Tensor  # (sample,) of Status
     iterations: Tensor  # (sample,)
+    prediction: Tensor | None = None  # where the updates had to compute it anyway
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,16 @@ class Belief:
         return values[torch.arange(len(values)), self.free_energy.argmin(1)]
 
 
-def concatenate(chunks: Sequence[T]) -> T:
-    """Join results along the sample axis, on the CPU: tensors, or dicts and dataclasses of them."""
+def concatenate(chunks: Sequence[T], device: torch.device | str = "cpu") -> T:
+    """Join results along the sample axis: tensors, or dicts and dataclasses of them."""
     parts: Sequence[Any] = chunks
     first = parts[0]
     joined: Any = None
     if isinstance(first, Tensor):
-        joined = torch.cat([part.cpu() for part in parts])
+        joined = torch.cat([part.to(device) for part in parts])
     elif isinstance(first, dict):
-        joined = {key: concatenate([part[key] for part in parts]) for key in first}
+        joined = {key: concatenate([part[key] for part in parts], device) for key in first}
     elif is_dataclass(first):
         columns = ([getattr(part, field.name) for part in parts] for field in fields(first))
-        joined = parts[0].__class__(*map(concatenate, columns))
+        joined = parts[0].__class__(*(concatenate(column, device) for column in columns))
     return joined

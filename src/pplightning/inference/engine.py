@@ -26,7 +26,7 @@ from pplightning.inference.starts import Guess
 from pplightning.inference.state import Observation, State
 from pplightning.registry import build
 
-_ENERGY = "free energy"
+_ENERGY, _PREDICTION = "free energy", "prediction"
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Engine:
         """The engine that an `inference` config describes, on a model's own generator."""
         blocks = {
             name: Block(build(block["prior"], Prior), build(block["update"], Update))
-            for name, block in spec["blocks"].items()
+            for name, block in spec.get("blocks", {}).items()
         }
         return cls(
             generator,
@@ -74,7 +74,7 @@ class Engine:
             blocks,
             spec["steps"],
             spec.get("tolerance"),
-            build(spec["start"], Start),
+            build(spec.get("start", {"part": "guess"}), Start),
             [build(deformation, Deformation) for deformation in spec.get("deformations", ())],
             spec.get("prune", ()),
         )
@@ -154,8 +154,9 @@ class Engine:
             status[active[change <= tolerance]] = Status.CONVERGED
             active = active[finite & (change > tolerance)]
 
+        energy, prediction = state.memory[_ENERGY], state.memory.get(_PREDICTION)
         return Solution(
-            State(state.hypotheses, state.latents), state.memory[_ENERGY], status, iterations
+            State(state.hypotheses, state.latents), energy, status, iterations, prediction
         )
 
     def _begin(self, objective: FreeEnergy, state: State, observed: Observation) -> State:
@@ -185,21 +186,30 @@ class Engine:
                 latents[name] = block.prior.project(value)
                 memory |= {prefix + key: value for key, value in own.items()}
         state = State(state.hypotheses, latents, memory)
+        known = memory.get(_PREDICTION)
         for name, block in self.blocks.items():
             if isinstance(block.update, ClosedForm):
-                value = block.update.solve(name, objective, state, observed)
+                prediction = objective.predict(state, observed) if known is None else known
+                value, known = (
+                    block.update.solve(name, objective, state, observed, prediction),
+                    None,
+                )
                 state = state.with_latents({name: block.prior.project(value)})
         return self._evaluate(objective, state, observed, iteration)
 
     def _evaluate(
         self, objective: FreeEnergy, state: State, observed: Observation, iteration: int
     ) -> State:
-        """Remember the free energy and, unless this is the last iteration, its gradients."""
+        """Remember the free energy, and what the next iteration's updates need."""
         moving = [name for name, block in self.blocks.items() if isinstance(block.update, Solver)]
-        energy, gradients = objective.with_gradients(
-            state, observed, moving if iteration < self.steps else ()
-        )
-        found = {_ENERGY: energy} | {f"∂{name}": value for name, value in gradients.items()}
+        if self.blocks and not moving:
+            prediction = objective.predict(state, observed)
+            found = {_ENERGY: objective(state, observed, prediction), _PREDICTION: prediction}
+        elif moving and iteration < self.steps:
+            energy, gradients = objective.with_gradients(state, observed, moving)
+            found = {_ENERGY: energy} | {f"∂{name}": value for name, value in gradients.items()}
+        else:
+            found = {_ENERGY: objective(state, observed)}
         return State(state.hypotheses, state.latents, state.memory | found)
 
 

@@ -30,3 +30,43 @@ class Gaussian(Likelihood):
 
     def precision(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
         return torch.full_like(prediction, 1 / self.variance)
+
+    def whiten(self, errors: Tensor, observed: Observation) -> Tensor:
+        return observed.masked(errors).flatten(2) * self.variance**-0.5
+
+
+class CorrelatedGaussian(Likelihood):
+    """−log p = eᵀ Σ⁻¹ e / 2 up to a constant, with Σ over the flattened input.
+
+    Unobserved values are marginalised out. The rest then count for the whole input, so that inputs
+    with and without gaps have energies of the same size.
+    """
+
+    def __init__(self, covariance: Tensor) -> None:
+        self.covariance = covariance.double()
+        self.whitener = self._whitener(self.covariance).to(covariance.dtype)
+
+    @staticmethod
+    def _whitener(covariance: Tensor) -> Tensor:
+        identity = torch.eye(covariance.shape[-1]).to(covariance)
+        root = torch.linalg.cholesky(covariance)
+        return torch.linalg.solve_triangular(root, identity, upper=False).mT.contiguous()
+
+    def whiten(self, errors: Tensor, observed: Observation) -> Tensor:
+        errors = errors.flatten(2)
+        white = errors @ self.whitener
+        if observed.mask is not None:
+            masks = observed.mask.flatten(1)
+            for sample in (~masks.all(1)).nonzero()[:, 0].tolist():
+                seen = masks[sample].nonzero()[:, 0]
+                own = self._whitener(self.covariance[seen][:, seen]).to(errors.dtype)
+                whole = (masks.shape[1] / max(1, len(seen))) ** 0.5
+                white[sample] = 0
+                white[sample, :, : len(seen)] = errors[sample][:, seen] @ (own * whole)
+        return white
+
+    def energy(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
+        return 0.5 * self.whiten(observed.values[:, None] - prediction, observed).square().sum(2)
+
+    def precision(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
+        return self.whitener.square().sum(1).view(prediction.shape[2:]).expand_as(prediction)

@@ -33,13 +33,19 @@ class FreeEnergy:
             prediction = deformation.deform(prediction, state)
         return prediction
 
-    def __call__(self, state: State, observed: Observation) -> Tensor:
-        """F for each (sample, hypothesis)."""
-        if type(self.likelihood) is Gaussian and not self.deformations:
+    def __call__(
+        self, state: State, observed: Observation, prediction: Tensor | None = None
+    ) -> Tensor:
+        """F for each (sample, hypothesis). Pass the state's `prediction` if it is at hand."""
+        if prediction is None and type(self.likelihood) is Gaussian and not self.deformations:
             squared_error = self.generator.squared_error(state, observed)
             energy = self.likelihood.of_squared_error(squared_error, observed)
         else:
-            energy = self.likelihood.energy(self.predict(state, observed), state, observed)
+            prediction = self.predict(state, observed) if prediction is None else prediction
+            energy = self.likelihood.energy(prediction, state, observed)
+        return self.plus_priors(energy, state)
+
+    def plus_priors(self, energy: Tensor, state: State) -> Tensor:
         for block, prior in self.priors.items():
             if (surprise := prior.energy(state.latents[block])) is not None:
                 energy = energy + surprise
@@ -49,8 +55,6 @@ class FreeEnergy:
         self, state: State, observed: Observation, blocks: Sequence[str]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """F and ∂F/∂block. One backward pass serves all samples, since they share no latent."""
-        if not blocks:
-            return self(state, observed), {}
         leaves = {block: state.latents[block].detach().requires_grad_() for block in blocks}
         with torch.enable_grad():
             energy = self(state.with_latents(leaves), observed)

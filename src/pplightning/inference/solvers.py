@@ -1,9 +1,13 @@
-"""Gradient steps on a latent block."""
+"""The updates of a latent block."""
 
 import torch
 from torch import Tensor
 
-from pplightning.inference.parts import Solver
+from pplightning.errors import InputError
+from pplightning.inference.objective import FreeEnergy
+from pplightning.inference.parts import ClosedForm, Solver
+from pplightning.inference.priors import Normal
+from pplightning.inference.state import Observation, State
 from pplightning.registry import register
 
 Memory = dict[str, Tensor]
@@ -51,3 +55,27 @@ class Adam(Solver):
             spread /= (1 - second**iteration) ** 0.5
         moved = value.addcdiv(mean, spread.add_(self.epsilon), value=-rate)
         return moved, {"mean": mean, "square": square}
+
+
+@register("gauss_newton")
+class GaussNewton(ClosedForm):
+    """θ ← θ + (Jᵀ Σ⁻¹ J + I/s²)⁻¹ (Jᵀ Σ⁻¹ e − θ/s²): the mode of a linearised deformation."""
+
+    def solve(
+        self,
+        block: str,
+        objective: FreeEnergy,
+        state: State,
+        observed: Observation,
+        prediction: Tensor,
+    ) -> Tensor:
+        deformation = next((d for d in objective.deformations if d.block == block), None)
+        prior, value = objective.priors[block], state.latents[block]
+        if deformation is None or not isinstance(prior, Normal):
+            raise InputError(f"gauss_newton needs {block!r} to be a deformation's, and normal.")
+        curvature, pull = deformation.normal_equations(
+            prediction, state, observed, objective.likelihood.whiten
+        )
+        curvature.diagonal(dim1=2, dim2=3).add_(prior.scale**-2)
+        pull = pull - value * prior.scale**-2
+        return value + torch.linalg.solve_ex(curvature, pull[..., None]).result[..., 0]

@@ -1,5 +1,11 @@
 """Where inference begins."""
 
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pplightning.errors import require_count
 from pplightning.inference.objective import FreeEnergy
 from pplightning.inference.parts import Start
 from pplightning.inference.state import Observation, State
@@ -12,3 +18,68 @@ class Guess(Start):
 
     def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
         return objective.generator.guess(observed)
+
+
+@dataclass(frozen=True)
+class _Contents:
+    latents: dict[str, Tensor]  # each (draw, hypothesis, ...)
+    predictions: Tensor  # (1, draw × hypothesis, *input)
+    surprise: Tensor  # (draw × hypothesis,): −log p of the latents
+    white: Tensor  # the predictions, whitened: (draw × hypothesis, values)
+    offset: Tensor  # ‖white‖² / 2 + surprise
+
+
+@register("bank")
+class Bank(Start):
+    """Each hypothesis's best of `draws` stored predictions, and then the best `keep` of those.
+
+    Predictions do not depend on the input, so they are made once, at first use. Comparing an input
+    with all of them is one matrix product.
+    """
+
+    def __init__(self, draws: int, keep: int | None = None) -> None:
+        require_count("The bank's draws", draws)
+        self.draws, self.keep = draws, keep
+        self._contents: _Contents | None = None
+
+    def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
+        energy, draws = self.match(objective, observed)
+        hypotheses = torch.arange(energy.shape[1], device=energy.device).expand_as(draws)
+        if self.keep is not None and self.keep < energy.shape[1]:
+            hypotheses = energy.topk(self.keep, largest=False).indices
+        return self.state(hypotheses, draws)
+
+    def match(self, objective: FreeEnergy, observed: Observation) -> tuple[Tensor, Tensor]:
+        """Each hypothesis's lowest free energy, less the likelihood's constant, and its draw."""
+        bank = self._contents = self._contents or self._fill(objective, observed)
+        whiten = objective.likelihood.whiten
+        x = whiten(observed.values[:, None], observed)[:, 0]
+        energy = torch.addmm(bank.offset, x, bank.white.T, alpha=-1)
+        if observed.mask is not None:
+            for i in (~observed.mask.flatten(1).all(1)).nonzero()[:, 0].tolist():
+                white = whiten(bank.predictions, observed[i : i + 1])[0]
+                energy[i] = 0.5 * white.square().sum(1) + bank.surprise - white @ x[i]
+        lowest, draws = energy.unflatten(1, (self.draws, -1)).min(1)
+        return (lowest + 0.5 * x.square().sum(1, keepdim=True)).clamp(min=0), draws
+
+    def state(self, hypotheses: Tensor, draws: Tensor) -> State:
+        """The chosen hypotheses (sample, kept), at the draws that `match` found for them."""
+        assert self._contents is not None
+        chosen = draws.gather(1, hypotheses)
+        latents = self._contents.latents
+        return State(hypotheses, {k: value[chosen, hypotheses] for k, value in latents.items()})
+
+    def _fill(self, objective: FreeEnergy, observed: Observation) -> _Contents:
+        random, like = torch.Generator().manual_seed(0), observed.values
+        state = objective.generator.draws(self.draws, random)
+        for part in objective.deformations:
+            theta = part.draws(self.draws, like.shape[1:], random).to(like)
+            state = state.with_latents(
+                {part.block: theta[:, None].expand(-1, state.hypotheses.shape[1], -1)}
+            )
+        blank = Observation(like.new_zeros(1, *like.shape[1:]))
+        predictions = objective.predict(state, blank).flatten(0, 1)[None]
+        surprise = objective.plus_priors(like.new_zeros(state.hypotheses.shape), state).flatten()
+        white = objective.likelihood.whiten(predictions, blank)[0]
+        offset = 0.5 * white.square().sum(1) + surprise
+        return _Contents(state.latents, predictions, surprise, white, offset)

@@ -61,7 +61,12 @@ class TrainedModel(LightningModule, Model):
     """Logs `train/` and `val/` `loss`, each of `terms`, and a classifier's `accuracy`, by epoch."""
 
     def __init__(
-        self, predictor: Stored, data: Data, optimizer: Spec, terms: tuple[str, ...] = ()
+        self,
+        predictor: Stored,
+        data: Data,
+        optimizer: Spec,
+        terms: tuple[str, ...] = (),
+        scored: bool = True,
     ) -> None:
         super().__init__()
         self.predictor, self.seed, self.settings = (
@@ -74,7 +79,7 @@ class TrainedModel(LightningModule, Model):
         for stage in ("train", "val"):
             for name in ("loss", *terms):
                 metrics[f"{stage}/{name}"] = MeanMetric(nan_strategy="disable")
-            if isinstance(predictor, Classifier):
+            if scored and isinstance(predictor, Classifier):
                 metrics[f"{stage}/accuracy"] = MulticlassAccuracy(
                     len(predictor.classes), average="micro", validate_args=False
                 )

@@ -1,6 +1,16 @@
 """Trained models as users hold them. Importing this package registers them and their parts."""
 
 from pplightning import inference, networks
-from pplightning.predictors import discriminative, images, vae
+from pplightning.predictors import discriminative, egem, fewshot, images, nearest, sequences, vae
 
-__all__ = ["discriminative", "images", "inference", "networks", "vae"]
+__all__ = [
+    "discriminative",
+    "egem",
+    "fewshot",
+    "images",
+    "inference",
+    "nearest",
+    "networks",
+    "sequences",
+    "vae",
+]

@@ -1,11 +1,11 @@
 """What every trained classifier offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,11 +17,23 @@ from pplightning.inference.belief import concatenate
 from pplightning.predictors.inputs import Inputs
 from pplightning.registry import Spec, build
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Readout:
     probabilities: Tensor  # (sample, class)
     free_energy: Tensor | None = None  # (sample,): that of the best explanation
+    unknown_score: Tensor | None = None  # (sample,): how unlike every class it is
+    unknown: Tensor | None = None  # (sample,): whether that is past the model's threshold
+
+
+def label_array(labels: Sequence[Any]) -> np.ndarray:
+    """Labels as they were given: NumPy would turn numbers among text into text."""
+    for label in labels:
+        if not isinstance(label, str | int | float):
+            raise InputError(f"A label is text or a number, not {label!r}.")
+    return np.array(labels, object if len({type(label) for label in labels}) > 1 else None)
 
 
 class Stored(nn.Module):
@@ -45,7 +57,7 @@ class Classifier(Stored, ABC):
 
     def __init__(self, inputs: Spec, classes: Sequence[Any]) -> None:
         super().__init__(inputs)
-        self.classes = np.asarray(classes)
+        self.classes = label_array(classes)
 
     @abstractmethod
     def read(self, observed: Observation) -> Readout:
@@ -109,6 +121,27 @@ class GenerativeClassifier(Classifier):
     def __init__(self, inputs: Spec, classes: Sequence[Any], inference: Spec) -> None:
         super().__init__(inputs, classes)
         self.inference = inference
+        self._derived: dict[object, Any] = {}
+
+    def parts(self) -> tuple[Generator, Likelihood]:
+        return self.generator, self.likelihood
+
+    def derived(self, name: object, compute: Callable[[], T]) -> T:
+        """Something computed from the model, kept for as long as the model cannot change."""
+        key = (name, self.device)
+        if key not in self._derived:
+            with torch.inference_mode(False), torch.no_grad():
+                value = compute()
+            if any(parameter.requires_grad for parameter in self.parameters()):
+                return value
+            self._derived[key] = value
+        return self._derived[key]
+
+    def forget_derived(self) -> None:
+        self._derived = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_derived": {}}
 
     @abstractmethod
     def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
@@ -116,7 +149,10 @@ class GenerativeClassifier(Classifier):
 
     @property
     def engine(self) -> Engine:
-        return Engine.from_spec(self.inference, self.generator, self.likelihood)
+        # Engines that differ only in their number of steps share their parts, a bank among them.
+        shared = self.inference | {"steps": 0}
+        engine = self.derived(repr(shared), lambda: Engine.from_spec(shared, *self.parts()))
+        return replace(engine, steps=self.inference["steps"])
 
     @contextmanager
     def inferring(self, **settings: Any) -> Iterator[None]:

@@ -12,7 +12,7 @@ from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.predictors import ink
 from pplightning.predictors.inputs import Inputs, Samples
-from pplightning.registry import register
+from pplightning.registry import Spec, register
 
 _LUMA = (0.299, 0.587, 0.114)
 _LAYOUT = "(n, height, width) or (n, height, width, channels)"
@@ -31,6 +31,15 @@ class ImageInputs(Inputs):
     def __init__(self, shape: Sequence[int], strokes: bool = False) -> None:
         self.channels, self.height, self.width = self.shape = tuple(shape)
         self.strokes = strokes
+
+    @classmethod
+    def fitted(cls, x: Any, size: int = 28) -> Spec:
+        """The spec for images like these: square, and grey unless one of them has colour."""
+        images, _ = cls([3, size, size]).check(x)
+        colour = any(
+            image.shape[2] >= 3 and (image[..., 1:3] != image[..., :1]).any() for image in images
+        )
+        return {"part": "image_inputs", "shape": [3 if colour else 1, size, size]}
 
     def check(self, x: Any, mask: Any = None) -> tuple[Samples, Samples | None]:
         if isinstance(x, list | tuple) and len({np.shape(image) for image in x}) > 1:

@@ -30,6 +30,10 @@ class Inputs(ABC):
         """(..., *shape) → images (..., height, width, channels) or (..., channels, time)."""
         return values.cpu().numpy()
 
+    def drawable_with_gaps(self, values: Tensor, gaps: Tensor) -> np.ndarray:
+        """One sample, without its unobserved values where a drawing can leave them out."""
+        return self.drawable(values.masked_fill(gaps, np.nan) if self.style == "series" else values)
+
 
 def take(x: Samples, indices: np.ndarray) -> Samples:
     return x[indices] if isinstance(x, np.ndarray) else [x[index] for index in indices]

@@ -14,14 +14,17 @@ import pickle
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
 from pplightning.errors import InputError
 from pplightning.files import replacing
 from pplightning.predictors.classifier import Classifier, Stored
-from pplightning.registry import Spec, build
+from pplightning.registry import Spec, build, construct
+
+if TYPE_CHECKING:
+    from pplightning.predictors.estimator import ExpertClassifier
 
 FORMAT = 1
 _PREFIX = "predictor."
@@ -42,7 +45,10 @@ def header(model: Stored, run: Spec | None = None) -> Checkpoint:
 
 
 def save(model: Stored, path: str | os.PathLike[str], run: Spec | None = None) -> None:
-    write(header(model, run) | {"state_dict": model.state_dict(prefix=_PREFIX)}, Path(path))
+    write(
+        header(model, run) | {"state_dict": model.state_dict(prefix=_PREFIX)},
+        Path(path).expanduser(),
+    )
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:
@@ -115,7 +121,17 @@ def as_classifier(model: Stored, path: str | os.PathLike[str]) -> Classifier:
     return model
 
 
-def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Classifier:
-    """The classifier in a run's folder, a checkpoint or a saved estimator."""
+def load(
+    path: str | os.PathLike[str], device: str | torch.device = "cpu"
+) -> "Classifier | ExpertClassifier":
+    """The classifier in a run's folder or a checkpoint, or the estimator that saved a file."""
+    checkpoint = read(path)
     with torch.inference_mode(False):
-        return as_classifier(restore(read(path)), path).to(device)
+        model: Any = as_classifier(restore(checkpoint), path).to(device)
+    if (parameters := checkpoint["pplightning"].get("run", {}).get("estimator")) is None:
+        return model
+    from pplightning.predictors.estimator import ExpertClassifier
+
+    estimator = construct(ExpertClassifier, parameters)
+    estimator.model_ = model
+    return estimator

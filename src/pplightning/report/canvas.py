@@ -44,7 +44,9 @@ def short(label: object, length: int = 16) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def draw_sample(axes: Axes, style: str, sample: np.ndarray, over: np.ndarray | None = None) -> None:
+def draw_sample(
+    axes: Axes, style: str, sample: np.ndarray, over: np.ndarray | None = None, under: bool = False
+) -> None:
     """An image, or a sequence. `over` is an input to draw beneath a predicted sequence."""
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color="#d5d9de")
@@ -56,7 +58,7 @@ def draw_sample(axes: Axes, style: str, sample: np.ndarray, over: np.ndarray | N
     layers = [(sample, "#212529")] if over is None else [(over, INPUT), (sample, PREDICTION)]
     reference = layers[0][0][:6]
     gap = 1.1 * np.ptp(np.nan_to_num(reference), axis=1).max()
-    for values, colour in layers:
+    for values, colour in layers[:: -1 if under else 1]:
         if style == "handwriting":
             axes.plot(values[0], values[1], color=colour, linewidth=1.6)
             axes.set_aspect("equal", adjustable="datalim")

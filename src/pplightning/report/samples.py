@@ -18,6 +18,7 @@ class Cell:
     title: str = ""
     over: np.ndarray | None = None  # the input that a predicted sequence is drawn over
     marked: bool = False
+    under: bool = False  # draw the prediction under that input instead
 
 
 @rendered
@@ -37,7 +38,7 @@ def grid(
         for column, cell in enumerate(row):
             corner = left + column * (wide + gap)
             axes = figure.add_axes((corner / width, top / height, wide / width, side / height))
-            draw_sample(axes, style, cell.sample, cell.over)
+            draw_sample(axes, style, cell.sample, cell.over, cell.under)
             axes.set_title(cell.title, y=1, pad=3, color=WINNER if cell.marked else "black")
             if cell.marked:
                 axes.spines[:].set(color=WINNER, linewidth=3)

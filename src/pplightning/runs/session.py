@@ -81,6 +81,7 @@ def execute(job: Job) -> None:
         if ranks.rank() == 0:
             session.publish(job.folder, outcome.title, outcome.findings, outcome.published)
             session.tracker.log(outcome.findings)
+            session.record["published"] = outcome.published
             session.record["seconds"] = round(time.time() - job.began, 1)
             session.record["peak_memory_gb"] = hardware.peak_memory_gb()
             write_json(job.folder / "run.json", session.record)
@@ -91,7 +92,7 @@ def _summarise(session: Session, outcome: Outcome) -> None:
     job, console = session.job, Console(soft_wrap=True, highlight=False)
     lines = {}
     for name, value in outcome.findings.metrics.items():
-        if not name.startswith("train/"):
+        if not name.startswith("train/") or name == "train/held_out_accuracy":
             paper = outcome.published.get(name)
             beside = "" if paper is None else f"  (paper: {format_metric(name, paper)})"
             lines[name] = format_metric(name, value) + beside

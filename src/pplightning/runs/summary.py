@@ -28,6 +28,7 @@ class Result:
     status: str
     error: str | None
     metrics: dict[str, float]
+    published: float | None  # a paper's test accuracy for the same setting
 
 
 def collect(sweep: Path) -> list[Result]:
@@ -36,10 +37,16 @@ def collect(sweep: Path) -> list[Result]:
     for path in sweep.glob(f"*/{RECORD}"):
         record = json.loads(path.read_text())
         pairs = (override.partition("=") for override in record["overrides"])
-        settings = {key.lstrip("+"): value for key, _, value in pairs if key != "sweep"}
+        settings = {key.lstrip("+"): value for key, _, value in pairs}
         finished = record["status"] == "finished"
-        metrics = json.loads((path.parent / "metrics.json").read_text()) if finished else {}
-        results.append(Result(path.parent, settings, record["status"], record["error"], metrics))
+        metrics, run = (
+            json.loads((path.parent / name).read_text()) if finished else {}
+            for name in ("metrics.json", "run.json")
+        )
+        paper = run.get("published", {}).get("test/accuracy")
+        results.append(
+            Result(path.parent, settings, record["status"], record["error"], metrics, paper)
+        )
     return sorted(results, key=lambda r: [(len(v) * v.isdigit(), v) for v in r.settings.values()])
 
 
@@ -83,11 +90,16 @@ def summarise(sweep: Path) -> int:
     def values(group: list[Result], metric: str) -> list[float]:
         return [result.metrics[metric] for result in group if metric in result.metrics]
 
-    table = Table("setting", "finished", *columns, title="Mean ± standard deviation over seeds")
+    table = Table(title="Mean ± standard deviation over seeds")
+    for heading in ("setting", "finished", *columns):
+        table.add_column(heading.replace("/", " ").replace("_", " "), overflow="fold")
+    if compared := any(result.published for result in results):
+        table.add_column("paper")
     for name, group in groups.items():
         done = sum(result.status == "finished" for result in group)
         cells = (mean_and_spread(metric, values(group, metric)) for metric in columns)
-        table.add_row(Text(name), f"{done} of {len(group)}", *cells)
+        paper = mean_and_spread("accuracy", [r.published for r in group if r.published][:1])
+        table.add_row(Text(name), f"{done} of {len(group)}", *cells, *[paper] * compared)
     console = Console(highlight=False)
     console.width = console.width if console.is_terminal else 240
     console.print(table)

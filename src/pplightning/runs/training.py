@@ -1,10 +1,10 @@
 """What train.py does: fit each stage, then score and show the stored model."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from pplightning import models, ranks, tasks
@@ -12,16 +12,19 @@ from pplightning.data.catalog import open_data
 from pplightning.data.module import Data
 from pplightning.errors import InputError, require_count
 from pplightning.models.base import Model, TrainedModel
+from pplightning.models.direct import DirectModel
 from pplightning.predictors import storage
 from pplightning.predictors.classifier import Classifier, GenerativeClassifier, Stored
+from pplightning.predictors.egem import ExpertEnsemble
 from pplightning.predictors.vae import Autoencoder, LatentReadout
 from pplightning.registry import Spec, build
 from pplightning.report import charts
 from pplightning.report.content import Findings, Picture
-from pplightning.report.samples import Cell, grid
 from pplightning.runs.fitting import fit
 from pplightning.runs.folder import argument
+from pplightning.runs.published import published
 from pplightning.runs.session import Outcome, Session
+from pplightning.tasks import gallery
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.classify import Classify
 
@@ -36,10 +39,12 @@ def train(session: Session) -> Outcome:
         data.prepare_data()
     ranks.from_first(None)
 
+    if not config.get("extend"):
+        _ = data.train, data.test  # a file that cannot be read is refused before any training
     extras: dict[str, Stored] = {}
     background = Findings()
-    if config.get("vae"):
-        extras["source"] = storage.restore(storage.read(config["vae"]))
+    if source := config.get("vae") or config.get("extend"):
+        extras["source"] = storage.restore(storage.read(source))
     elif config.get("pretrain"):
         extras["source"], background = _pretrain(session, data)
     model, findings = _stage(session, data, job.folder, config["model"], config["trainer"], extras)
@@ -51,7 +56,9 @@ def train(session: Session) -> Outcome:
     results.pictures += background.pictures
     if ranks.rank() == 0:
         session.tracker.keep(storage.locate(job.folder))
-    return Outcome(config["name"], results, config["published"], _next_command(session, model))
+    return Outcome(
+        config["name"], results, published(config), _next_command(session, model, bool(data.test))
+    )
 
 
 def _pretrain(session: Session, data: Data) -> tuple[Stored, Findings]:
@@ -93,7 +100,8 @@ def _stage(
         recorder = fit(session, module, data, folder, settings, stage)
         history = recorder.history
         findings.metrics = {name: v for name, v in recorder.best.items() if "/" in name}
-    elif ranks.rank() == 0:
+    elif isinstance(module, DirectModel) and ranks.rank() == 0:
+        findings = module.findings
         for name in ("best.ckpt", "last.ckpt"):
             storage.save(module.predictor, folder / "checkpoints" / name, origin)
     ranks.from_first(None)
@@ -105,20 +113,12 @@ def _stage(
                 Picture("curves", "Training", caption, [charts.curves(history)])
             )
         vae = model.generator if isinstance(model, LatentReadout) else model
+        unseen = data.val or data.train
         if isinstance(vae, Autoencoder):
-            findings.pictures.insert(0, _reconstructions(vae, data))
+            findings.pictures.insert(0, gallery.reconstructions(vae, unseen))
+        elif isinstance(model, ExpertEnsemble):
+            findings.pictures.insert(0, gallery.expert_reconstructions(model, unseen))
     return model, findings
-
-
-def _reconstructions(vae: Autoencoder, data: Data) -> Picture:
-    split = data.val if len(data.val) else data.train
-    samples, _ = vae.inputs.check(split[np.arange(min(10, len(split)))].x)
-    images = vae.inputs.observe(samples).values.to(vae.device)
-    rows = [images, vae.decoder(vae.posterior(images)[0])]
-    cells = [[Cell(image) for image in vae.inputs.drawable(row)] for row in rows]
-    png = grid("image", cells, ["original", "reconstructed"])
-    caption = "Images, and what the decoder makes of the encoder's code for each."
-    return Picture("reconstructions", "Reconstructions", caption, [png])
 
 
 def _evaluate(session: Session, model: Classifier, data: Data) -> Findings:
@@ -129,21 +129,24 @@ def _evaluate(session: Session, model: Classifier, data: Data) -> Findings:
             raise InputError(f"score lists val and test, not {split!r}.")
         if getattr(data, split):
             drawn = config["report"] and split == config["score"][-1]
-            findings.add(Classify(compare=True).run(replace(context, split=split, figures=drawn)))
+            findings.add(
+                Classify(config["compare"]).run(replace(context, split=split, figures=drawn))
+            )
     if config["report"] and ranks.rank() == 0 and "test" in config["score"] and data.test:
         for spec in config["show"]:
             findings.add(build(spec, Task).run(context))
     return findings
 
 
-def _next_command(session: Session, model: Stored) -> str:
+def _next_command(session: Session, model: Stored, has_test: bool) -> str:
     job = session.job
     if not isinstance(model, Classifier):
         experiment = job.config["name"].replace("vae_", "latent_")
         return f"{job.program} experiment={experiment} {argument('vae', job.folder)}"
     command = f"{job.sibling('infer')} {argument('model', job.folder)}"
     if isinstance(model, LatentReadout):
-        return f"{command} task=morph source={model.classes[3]} target={model.classes[-2]}"
+        ends = f"source={model.classes[0]}", f"target={model.classes[-1]}"
+        return f"{command} task=morph {shlex.join(ends)}"
     if isinstance(model, GenerativeClassifier):
-        return f"{command} task=explain"
+        return f"{command} task=explain" + ("" if has_test else " input=PATH")
     return f"{command} input=PATH"

@@ -52,6 +52,10 @@ class Classify(Task):
                 f"{samples.ids[i]}: {model.classes[predicted[i]]} ({confidence[i]:.1%})"
                 for i in shown[:_PRINTED]
             ]
+        if readout.unknown is not None and readout.unknown.any():
+            findings.notes.append(
+                f"{int(readout.unknown.sum())} of {len(samples)} samples are flagged as unknown."
+            )
         if context.figures:
             mistakes = bool(known.any() and len(shown))
             shown = (shown if len(shown) else np.arange(len(samples)))[:_SHOWN]
@@ -88,6 +92,9 @@ def _write_predictions(context: Context, readout: Readout) -> None:
     if readout.free_energy is not None:
         columns["free_energy"] = readout.free_energy.double().numpy().round(3)
     columns |= {f"p_{name}": p for name, p in zip(classes, probabilities.T.round(6), strict=True)}
+    if readout.unknown_score is not None and readout.unknown is not None:
+        columns["unknown_score"] = readout.unknown_score.double().numpy().round(4)
+        columns["unknown"] = readout.unknown.long().numpy()
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     write_csv(context.folder / "predictions.csv", list(columns), rows)
 

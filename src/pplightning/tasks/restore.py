@@ -8,11 +8,13 @@ from torch import Tensor
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Observation
 from pplightning.predictors.classifier import GenerativeClassifier
+from pplightning.predictors.fewshot.sequences import SequenceExperts
 from pplightning.predictors.vae import LatentReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.course import show_course
+from pplightning.tasks.restore_sequences import restore_sequences
 
 
 @register("restore")
@@ -25,8 +27,10 @@ class Restore(Task):
 
     def run(self, context: Context) -> Findings:
         model = context.generative("restore")
+        if isinstance(model, SequenceExperts):
+            return restore_sequences(context, model, self.source, self.region)
         if not isinstance(model, LatentReadout):
-            raise InputError("task=restore needs a classifier on a VAE.")
+            raise InputError("task=restore needs a classifier on a VAE, or experts of sequences.")
         with model.inferring(steps=self.steps), model.evaluating():
             return self._image(context, model)
 

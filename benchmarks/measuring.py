@@ -1,0 +1,42 @@
+"""What the benchmarks share: timing side by side, and writing a table into the docs."""
+
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def medians(*works: Callable[[], object], repeats: int) -> list[float]:
+    """Each one's median seconds. They take turns, so that a slow spell slows them all."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(repeats):
+        for record, work in zip(times, works, strict=True):
+            began = time.perf_counter()
+            work()
+            record.append(time.perf_counter() - began)
+    return [statistics.median(record) for record in times]
+
+
+def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:
+    if not values:
+        return ""
+    deviation = f" ± {statistics.stdev(values) * scale:.{digits}f}" if len(values) > 1 else ""
+    return f"{statistics.fmean(values) * scale:.{digits}f}{deviation}"
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table, and put it between the docs' `<!-- name -->` and `<!-- end -->`."""
+    lines = (header, ["---"] * len(header), *rows)
+    table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    print(table, flush=True)
+    place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    for page in (ROOT / "docs").glob("*.md"):
+        if place.search(text := page.read_text(encoding="utf-8")):
+            page.write_text(place.sub(lambda found: found[1] + table + found[2], text), "utf-8")

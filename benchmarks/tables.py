@@ -1,0 +1,156 @@
+"""Write the papers' result tables from finished runs: python benchmarks/tables.py FOLDER"""
+
+import json
+import statistics
+import sys
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+from measuring import publish, spread, verdict
+
+from pplightning.runs.published import published
+
+SETS = ("mnist", "characters")
+CELLS = list(product(SETS, ("clustered", "random")))
+COLUMNS = ["MNIST, clustered", "MNIST, random", "Characters, clustered", "Characters, random"]
+
+
+@dataclass(frozen=True)
+class Run:
+    config: dict[str, Any]
+    metrics: dict[str, float]
+    record: dict[str, Any]
+
+    def setting(self, key: str) -> Any:
+        return reduce(lambda level, name: level.get(name), key.split("__"), self.config)
+
+
+def read_runs(folder: Path) -> list[Run]:
+    return [
+        Run(
+            yaml.safe_load(path.read_text()),
+            *(
+                json.loads(path.with_name(name).read_text())
+                for name in ("metrics.json", "run.json")
+            ),
+        )
+        for path in sorted(folder.rglob("config.yaml"))
+        if path.with_name("metrics.json").exists()
+    ]
+
+
+def having(runs: list[Run], metric: str = "test/accuracy", **settings: Any) -> list[Run]:
+    """The runs with this metric and these settings, where data__shots stands for data.shots."""
+    scored = (run for run in runs if metric in run.metrics)
+    return [run for run in scored if all(run.setting(k) == v for k, v in settings.items())]
+
+
+def values(runs: list[Run], metric: str = "test/accuracy") -> list[float]:
+    return [run.metrics[metric] for run in runs if metric in run.metrics]
+
+
+def thesis(runs: list[Run]) -> None:
+    rows = []
+    for label, seconds, settings in (
+        ("`python train.py`", 60, {"name": "demo"}),
+        ("`latent_mnist`", 180, {"name": "latent_mnist", "latent_dim": 128}),
+        ("`latent_mnist latent_dim=8`", 180, {"name": "latent_mnist", "latent_dim": 8}),
+        ("`latent_cifar`", 180, {"name": "latent_cifar"}),
+        ("`supervised_cifar`", 180, {"name": "supervised_cifar"}),
+        ("`vgg16_cifar`", 720, {"name": "vgg16_cifar"}),
+        ("`vgg16_mnist`", 720, {"name": "vgg16_mnist"}),
+    ):
+        for run in having(runs, seed=0, **settings)[:1]:
+            accuracy, paper = (
+                run.metrics["test/accuracy"],
+                published(run.config).get("test/accuracy"),
+            )
+            taken = run.record["seconds"]
+            rows.append(
+                [
+                    label,
+                    spread([accuracy], digits=2)
+                    + ("" if accuracy >= (paper or 0) else " **missed**"),
+                    spread(values([run], "test/feedforward_accuracy"), digits=2),
+                    spread([paper] if paper else [], digits=2),
+                    f"{taken:.0f} s" + ("" if taken <= seconds else f" (aim: {seconds} s)"),
+                    f"{run.record['peak_memory_gb']:.1f} GB",
+                ]
+            )
+    header = ["Experiment", "Accuracy", "Before any update", "Thesis", "Whole command", "Memory"]
+    publish("thesis", header, rows)
+
+
+def morphs(runs: list[Run]) -> None:
+    rows = [
+        [
+            Path(run.config["checkpoint"]).name,
+            run.config["steps"],
+            spread(values([run], "morph/success")),
+        ]
+        for run in having(runs, "morph/success", split="test", pairs=200)
+    ]
+    publish("morph", ["Model", "Iterations", "Ends at the target's class, %"], rows)
+
+
+def egem(runs: list[Run]) -> None:
+    def row(label: str, method: str, metric: str = "test/accuracy", **settings: Any) -> list[str]:
+        cells = [label]
+        for data, selection in CELLS:
+            found = having(
+                runs, name=f"{method}_{data}", data__selection=selection, data__shots=4, **settings
+            )
+            if label.endswith("mean over noise levels"):
+                found = [run for run in found if run.setting("model__input_noise")]
+            paper = published(found[0].config)["test/accuracy"] if found else 0
+            beside = f" ({paper * 100:.1f})" if metric == "test/accuracy" else ""
+            cells.append(spread(values(found, metric)) + beside)
+        return cells
+
+    chosen = yaml.safe_load((Path(__file__).parents[1] / "conf/model/egem.yaml").read_text())
+    default = {"model__input_noise": chosen["input_noise"]}
+    publish(
+        "egem",
+        ["4 examples a class", *COLUMNS],
+        [
+            row("EGEM, no noise", "egem", model__input_noise=0),
+            row("**EGEM, default noise**", "egem", **default),
+            row("The same with 0 updates", "egem", "test/feedforward_accuracy", **default),
+            row("EGEM, mean over noise levels", "egem"),
+            row("Forward LSTM", "lstm"),
+            row("Nearest neighbour, Euclidean", "nearest", model__distance="euclidean"),
+            row("Nearest neighbour, DTW", "nearest", model__distance="dtw"),
+        ],
+    )
+    rows = []
+    for data in SETS:
+        if found := having(runs, name=f"lstm_{data}", data__shots=None):
+            paper = published(found[0].config)["test/accuracy"]
+            close = statistics.fmean(values(found)) >= paper - 0.005
+            rows.append(
+                [data, spread(values(found), digits=2), f"{paper * 100:.1f}", verdict(close)]
+            )
+    publish("lstm", ["Forward LSTM, all data", "Accuracy", "Paper", "Within half a point"], rows)
+
+
+def noise(runs: list[Run]) -> None:
+    rows = []
+    for data in SETS:
+        grid = having(runs, "val/accuracy", name=f"egem_{data}", score=["val"])
+        for output in sorted({run.setting("model__output_noise") for run in grid}):
+            cells = (
+                having(grid, "val/accuracy", model__input_noise=level, model__output_noise=output)
+                for level in (0, 0.1, 0.2)
+            )
+            rows.append([data, output, *(spread(values(cell, "val/accuracy")) for cell in cells)])
+    publish("noise", ["Data", "Output noise", "Input noise 0", "0.1", "0.2"], rows)
+
+
+if __name__ == "__main__":
+    finished = read_runs(Path(sys.argv[1]))
+    for table in (thesis, morphs, egem, noise):
+        table(finished)

@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - override /data: characters
+  - override /model: egem
+  - override /inference: egem
+
+few_shot: true
+data: {positions: true, shots: 4, epoch_batches: 200}
+model: {units: 10}
+trainer: {max_epochs: 10, precision: 32-true}
+show: [{part: explain}]

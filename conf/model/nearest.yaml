@@ -1,0 +1,2 @@
+part: nearest
+distance: euclidean  # or dtw
