@@ -195,6 +195,8 @@ def ablation() -> None:
         "No steps: the bank alone": {"steps": 0},
         "No pruning of classes": {"survivors": 100},
         "White noise and offsets only": {"covariance": 0},
+        "One exemplar a class, not a mixture": {"refined": 1},
+        "Always 3 cosines, not the fit's choice": {"cosines": 3},
         "No motifs": {"motifs": 0},
         "No rhythm": {"rhythm": 0},
         "With a channel map": {"channel_map": 0.1},

@@ -6,6 +6,7 @@ defaults:
 
 few_shot: true
 data: {positions: true, shots: 4, epoch_batches: 200}
-model: {units: 10}
+# The variance only tempers the probabilities: Adam takes the same steps at any value.
+model: {units: 10, likelihood: {variance: 5.0}}
 trainer: {max_epochs: 10, precision: 32-true}
 show: [{part: explain}]

@@ -6,4 +6,4 @@ likelihood: null  # the model's own
 blocks:
   code:
     prior: {part: flat}
-    update: {part: euler, rate: "${oc.select:dt,0.0007}"}
+    update: {part: euler, rate: "${oc.select:dt,0.0008}"}

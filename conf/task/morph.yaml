@@ -1,7 +1,7 @@
 # @package _global_
 source: null  # a class, an index or an image file
 target: null
-steps: 200
+steps: 300
 pairs: 0      # also measure the success rate over this many random pairs
 
 task:

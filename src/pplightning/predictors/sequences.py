@@ -108,6 +108,8 @@ def resampled(values: np.ndarray, steps: int) -> np.ndarray:
 class SequenceInputs(Inputs):
     """Sequences without their padding, standardised, and stretched to one number of steps.
 
+    Each is also brought halfway, on a log scale, to the usual size.
+
     `names` are the channels' names, if the training file had any. With the style `handwriting`, the
     first two channels are a pen's velocities.
     """
@@ -148,7 +150,7 @@ class SequenceInputs(Inputs):
     def check(self, x: Any, mask: Any = None) -> tuple[Samples, None]:
         return check_sequences(x, self.shape[0], mask), None
 
-    def observe(self, x: Samples, mask: Samples | None = None) -> Observation:
+    def _standardised(self, x: Samples) -> tuple[np.ndarray, np.ndarray | None]:
         steps = self.shape[1]
         centred = [sample[:, span(sample, self.padding)] - self.centre for sample in x]
         values = np.stack([resampled(sample, steps) for sample in centred])
@@ -160,7 +162,14 @@ class SequenceInputs(Inputs):
             # Lines bridge scattered missing values well. Only a real gap counts as unobserved.
             seen[index] = share >= min(0.2, share.max())
         values /= self.scale.astype(np.float32)
-        return Observation(torch.from_numpy(values), torch.from_numpy(seen) if len(gappy) else None)
+        return values, seen if len(gappy) else None
+
+    def observe(self, x: Samples, mask: Samples | None = None) -> Observation:
+        values, seen = self._standardised(x)
+        values /= _gains(values, seen)
+        return Observation(
+            torch.from_numpy(values), None if seen is None else torch.from_numpy(seen)
+        )
 
     def filled(self, sample: np.ndarray, prediction: Tensor) -> np.ndarray:
         """A raw sample with its gaps taken from a prediction, bent to meet their two ends."""
@@ -168,7 +177,7 @@ class SequenceInputs(Inputs):
         part, restored = sample[:, inside], sample.copy()
         times = np.linspace(0, self.shape[1] - 1, part.shape[1])
         guess = np.stack([np.interp(times, np.arange(len(c)), c) for c in prediction.cpu().numpy()])
-        guess = guess * self.scale + self.centre
+        guess = guess * _gains(*self._standardised([sample]))[0] * self.scale + self.centre
         restored[:, inside] = np.where(np.isnan(part), guess + bridged(part - guess), part)
         return restored
 
@@ -177,6 +186,12 @@ class SequenceInputs(Inputs):
         if self.style == "handwriting":
             return (drawn * self.scale + self.centre)[..., :2, :].cumsum(-1)
         return drawn
+
+
+def _gains(values: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
+    """The square root of each sample's size: a gesture made larger is nearly the same gesture."""
+    power = np.square(values).mean((1, 2), keepdims=True, where=True if seen is None else seen)
+    return (power + 0.01) ** 0.25
 
 
 def _padding(examples: list[np.ndarray]) -> Padding:

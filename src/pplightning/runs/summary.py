@@ -93,7 +93,7 @@ def summarise(sweep: Path) -> int:
     table = Table(title="Mean ± standard deviation over seeds")
     for heading in ("setting", "finished", *columns):
         table.add_column(heading.replace("/", " ").replace("_", " "), overflow="fold")
-    if compared := any(result.published for result in results):
+    if compared := "test/accuracy" in columns and any(result.published for result in results):
         table.add_column("paper")
     for name, group in groups.items():
         done = sum(result.status == "finished" for result in group)

@@ -66,6 +66,7 @@ class FewShotExperts(GenerativeClassifier):
     """
 
     MOST: ClassVar[int]  # exemplars kept a class
+    CHOICES: ClassVar[Sequence[Spec]] = ({},)  # settings for the fit to choose from, usual first
     SHARPNESS: ClassVar[float]  # the median of the prior on the inverse temperature
     exemplars: Tensor  # (exemplar, *input)
     owners: Tensor  # (exemplar,): the class of each
@@ -196,6 +197,20 @@ class FewShotExperts(GenerativeClassifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.save(self, path)
+
+
+def mixture(errors: Tensor, costs: Tensor, labels: Tensor, overlap: float) -> tuple[Tensor, Tensor]:
+    """Mix the survivors of each class: min wᵀ G w over weights that sum to 1, in closed form.
+
+    G holds the products of their `errors` (sample, survivor, values), scaled by `overlap` off the
+    diagonal, with `costs` added on it. Each survivor gets its class's log minimum and its weight.
+    """
+    same = (labels[:, :, None] == labels[:, None]).to(errors)
+    shrink = overlap + (1 - overlap) * torch.eye(labels.shape[1]).to(errors)
+    gram = (errors @ errors.mT + torch.diag_embed(costs)) * same * shrink
+    weights = torch.linalg.solve_ex(gram, torch.ones_like(costs)[..., None]).result
+    least = 1 / (same @ weights)[..., 0]
+    return least.log(), weights[..., 0] * least
 
 
 def kept(count: int, most: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pplightning.errors import InputError
 from pplightning.inference import Observation
@@ -21,6 +22,7 @@ from pplightning.registry import Spec, build
 
 MAX_CLASSES = 2000
 _FOLDS, _HELD_OUT = 4, 400
+_RELUCTANCE = 0.3  # nats by which other settings must beat the usual ones on held-out examples
 
 
 @dataclass(frozen=True)
@@ -41,32 +43,46 @@ def fit_experts(inputs: Spec, x: Any, y: Any, settings: Spec, inference: Spec | 
     classes, targets = _classes(y, len(samples))
     groups = [np.flatnonzero(targets == place) for place in range(len(classes))]
     chosen = np.concatenate([group[kept(len(group), kind.MOST)] for group in groups])
-    spec = kind.specify(inputs, math.ceil(len(chosen) / len(classes)), settings)
-    spec["inference"] |= inference or {}
-
-    def experts(examples: Tensor, owners: Tensor) -> FewShotExperts:
-        model = storage.create(spec | {"classes": classes.tolist(), "size": len(owners)}, kind)
-        model.exemplars, model.owners = examples, owners
-        model.eval().estimate()
-        return model
+    shots = math.ceil(len(chosen) / len(classes))
+    options = [choice | settings for choice in kind.CHOICES]
+    specs = [kind.specify(inputs, shots, o) for i, o in enumerate(options) if o not in options[:i]]
+    for spec in specs:
+        spec["inference"] |= inference or {}
+        spec["classes"] = classes.tolist()
 
     with torch.inference_mode(False), torch.no_grad():
         examples = preprocessing.observe(take(samples, chosen)).values.contiguous()
         owners = torch.from_numpy(targets[chosen])
-        model = experts(examples, owners)
-        energies, truths = [], []
-        for held in _folds(owners):
-            fold = experts(examples[~held], owners[~held])
-            chunks = examples[held].split(fold.chunk)
-            energies += [fold.compete(Observation(chunk)).energy for chunk in chunks]
-            truths.append(owners[held])
-        if not energies:
+        if not (folds := _folds(owners)):
+            model = _experts(specs[0], examples, owners)
             _calibrate_one_shot(model)
             return Fit(model, None)
-        energy, truth = torch.cat(energies), torch.cat(truths)
-        model.sharpness = _sharpness(energy, truth, kind.SHARPNESS)
-        model.threshold = unknown_score(energy).quantile(0.95, interpolation="higher")
-        return Fit(model, (energy.argmin(1) == truth).float().mean().item())
+        truth = torch.cat([owners[held] for held in folds])
+        energies = [_held_out_energy(spec, examples, owners, folds) for spec in specs]
+        calibrations = [_calibration(energy, truth, kind.SHARPNESS) for energy in energies]
+        losses = [loss + _RELUCTANCE * (i > 0) for i, (_, loss) in enumerate(calibrations)]
+        best = losses.index(min(losses))
+        model = _experts(specs[best], examples, owners)
+        model.sharpness = torch.tensor(calibrations[best][0])
+        model.threshold = unknown_score(energies[best]).quantile(0.95, interpolation="higher")
+        return Fit(model, (energies[best].argmin(1) == truth).float().mean().item())
+
+
+def _experts(spec: Spec, examples: Tensor, owners: Tensor) -> FewShotExperts:
+    model = storage.create(spec | {"size": len(owners)}, FewShotExperts)  # type: ignore[type-abstract]
+    model.exemplars, model.owners = examples, owners
+    model.eval().estimate()
+    return model
+
+
+def _held_out_energy(spec: Spec, examples: Tensor, owners: Tensor, folds: list[Tensor]) -> Tensor:
+    energies = []
+    for held in folds:
+        model = _experts(spec, examples[~held], owners[~held])
+        energies += [
+            model.compete(Observation(x)).energy for x in examples[held].split(model.chunk)
+        ]
+    return torch.cat(energies)
 
 
 def _classes(y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -98,14 +114,13 @@ def _folds(owners: Tensor) -> list[Tensor]:
     return folds
 
 
-def _sharpness(energy: Tensor, truth: Tensor, median: float) -> Tensor:
-    """The most probable inverse temperature, under a log-normal prior of deviation 0.5."""
+def _calibration(energy: Tensor, truth: Tensor, median: float) -> tuple[float, float]:
+    """The most probable inverse temperature under a log-normal prior, and its −log posterior."""
     logs = torch.linspace(-2, 2, 81)
     candidates = median * logs.exp()
-    losses = [
-        torch.nn.functional.cross_entropy(-c * energy, truth, reduction="sum") for c in candidates
-    ]
-    return candidates[(torch.stack(losses) + 2 * logs.square()).argmin()].clone()
+    losses = [functional.cross_entropy(-c * energy, truth, reduction="sum") for c in candidates]
+    loss, best = (torch.stack(losses) + 2 * logs.square()).min(0)
+    return candidates[best].item(), loss.item()
 
 
 def _calibrate_one_shot(model: FewShotExperts) -> None:

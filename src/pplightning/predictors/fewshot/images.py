@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from pplightning.inference import Deformation, Observation
 from pplightning.inference.belief import Solution, concatenate
 from pplightning.inference.deformations import ImageWarp, unit_norm
 from pplightning.inference.likelihoods import Gaussian
-from pplightning.predictors.fewshot.experts import Exemplars, FewShotExperts, Verdict
+from pplightning.predictors.fewshot.experts import Exemplars, FewShotExperts, Verdict, mixture
 from pplightning.registry import Spec, build, construct, register
 
 _SIDE, _DIRECTIONS = 28, 6  # edges are measured at this size, in this many directions
@@ -127,21 +127,13 @@ class ImageExperts(FewShotExperts):
         return Verdict(energy, solution, torch.cat(weights), bank.state(leaders, draws))
 
     def _mixed(self, solution: Solution, view: Observation) -> tuple[Solution, Tensor, Tensor]:
-        """Each survivor's class energy, log min wᵀ G w over weights that sum to 1, and its weight.
-
-        G holds the products of the class's errors, with each warp's cost on the diagonal.
-        """
-        state, overlap = solution.state, self.settings.overlap
+        """The solution without its large prediction, and the survivors' energies and weights."""
+        state = solution.state
         assert solution.prediction is not None
         errors, labels = view.error(solution.prediction).flatten(2), self.owners[state.hypotheses]
-        same = (labels[:, :, None] == labels[:, None]).to(errors)
         costs = _VARIANCE * state.latents["warp"].square().sum(2) + 1e-4
-        shrink = overlap + (1 - overlap) * torch.eye(labels.shape[1]).to(errors)
-        gram = (errors @ errors.mT + torch.diag_embed(costs)) * same * shrink
-        weights = torch.linalg.solve(gram, torch.ones_like(costs)[..., None])
-        error = 1 / (same @ weights)[..., 0]
-        light = Solution(state, solution.free_energy, solution.status, solution.iterations)
-        return light, error.log(), weights[..., 0] * error
+        mixed = mixture(errors, costs, labels, self.settings.overlap)
+        return replace(solution, prediction=None), *mixed
 
 
 def _blurred(images: Tensor, side: int, width: float) -> Tensor:

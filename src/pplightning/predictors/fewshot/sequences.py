@@ -1,6 +1,5 @@
 """Few-shot experts of sequences."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -11,14 +10,13 @@ from torch import Tensor
 
 from pplightning.inference import Deformation, Engine, Observation, State
 from pplightning.inference.likelihoods import CorrelatedGaussian
-from pplightning.predictors.fewshot.experts import Exemplars, FewShotExperts, Verdict
+from pplightning.predictors.fewshot.experts import Exemplars, FewShotExperts, Verdict, mixture
 from pplightning.predictors.fewshot.local import LocalAccount, Motifs, Rhythm
 from pplightning.predictors.sequences import SequenceInputs, resampler
 from pplightning.registry import Spec, construct, register
 
 _GAUSS_NEWTON = {"prior": {"part": "normal"}, "update": {"part": "gauss_newton"}}
 _SIBLINGS = 8
-_SOFTNESS = 5.0  # of the minimum over a class's refined exemplars
 
 
 @dataclass(frozen=True)
@@ -26,25 +24,33 @@ class Settings:
     """The same for every data set. A weight or spread of 0 removes its part."""
 
     warp: float = 1.0  # the time warp's prior spread, relative to the usual 9% of the length
+    cosines: int = 3  # of the time warp
     channel_map: float = 0.0  # the spread of a linear map of the channels
     steps: int = 2
     bank: int = 2048  # stored predictions a class, at most
     survivors: int = 3  # classes that are refined
-    refined: int = 2  # exemplars in each of them
+    refined: int = 3  # exemplars in each of them
+    overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
     motifs: float = 0.9  # weights, beside the template's 1
     rhythm: float = 0.4
-    covariance: float = 2.0  # the weight of the examples' own differences in the noise
+    covariance: float = 4.0  # the weight of the examples' own differences in the noise
+
+
+def _coarse_steps(channels: int, steps: int) -> int:
+    """The length of the template's view: its covariance grows with (channels × steps)²."""
+    return min(steps, {1: 128, 2: 64}.get(channels, min(32, max(8, 512 // channels))))
 
 
 @register("sequence_experts")
 class SequenceExperts(FewShotExperts):
-    """F = template + motifs + rhythm, weighted. The template is a time-warped exemplar.
+    """F = template + motifs + rhythm, weighted. The template mixes time-warped exemplars.
 
     The template's noise is correlated. Its covariance comes from what is left when examples of a
     class are aligned, and so do `noise`, its size, and `drift`, how far levels wander.
     """
 
     MOST, SHARPNESS = 512, 4.0
+    CHOICES = ({"cosines": 3}, {"cosines": 2}, {"cosines": 4})
     chunk = 512
     inputs: SequenceInputs
     covariance: Tensor
@@ -57,7 +63,7 @@ class SequenceExperts(FewShotExperts):
         super().__init__(inputs, classes, size, inference)
         self.settings = construct(Settings, settings)
         channels, steps = self.inputs.shape
-        self.coarse = min(steps, {1: 128, 2: 64}.get(channels, min(32, max(8, 512 // channels))))
+        self.coarse = _coarse_steps(channels, steps)
         self.register_buffer("noise", torch.tensor(0.4))
         self.register_buffer("drift", torch.tensor(1.0))
         self.register_buffer("covariance", self._plain_covariance())
@@ -65,10 +71,11 @@ class SequenceExperts(FewShotExperts):
     @classmethod
     def specify(cls, inputs: Spec, shots: int, settings: Spec) -> Spec:
         chosen = construct(Settings, settings)
-        deformations = {"warp": {"part": "time_warp", "spread": 0.09 * chosen.warp}}
+        warp = {"part": "time_warp", "cosines": chosen.cosines, "spread": 0.09 * chosen.warp}
+        deformations = {"warp": warp}
         if chosen.channel_map:
             deformations["channels"] = {"part": "channel_map", "spread": chosen.channel_map}
-        draws = 1 + min(inputs["steps"], {1: 128, 2: 64}.get(len(inputs["centre"]), 32))
+        draws = 1 + max(32, _coarse_steps(len(inputs["centre"]), inputs["steps"]))
         inference = {
             "steps": chosen.steps,
             "start": {"part": "bank", "draws": max(1, min(draws, chosen.bank // shots))},
@@ -120,16 +127,18 @@ class SequenceExperts(FewShotExperts):
         solution = engine.solve(
             view, bank.state(members[alive[..., None], order].flatten(1), draws)
         )
+        assert solution.prediction is not None
+        errors = engine.likelihood.whiten(view.error(solution.prediction), view)
+        labels = self.owners[solution.state.hypotheses]
         # With the precision solved for, a free energy E/2 becomes log(1 + E).
-        refined = -_SOFTNESS * (2 * solution.free_energy).log1p().view(order.shape)
-        template = (math.log(order.shape[2]) - refined.logsumexp(2)) / _SOFTNESS
-        total = template + cheap.gather(1, alive)
+        costs = 1 + sum(theta.square().sum(2) for theta in solution.state.latents.values())
+        template, weights = mixture(errors, torch.as_tensor(costs), labels, settings.overlap)
+        total = template[:, :: order.shape[2]] + cheap.gather(1, alive)
         total += settings.motifs * motifs.energy(State(alive, {}), observed)
 
         # A pruned class trails the worst survivor by as much as it did when it was pruned.
         energy = total.amax(1, keepdim=True) + rough - closest[:, -1:]
         leaders = members[torch.arange(len(members), device=self.device), places]
-        weights = refined.softmax(2).flatten(1)
         return Verdict(
             energy.scatter(1, alive, total), solution, weights, bank.state(leaders, draws)
         )

@@ -1,0 +1,5 @@
+steps: 10
+blocks:
+  code:
+    prior: {part: normal}
+    update: {part: sign_descent, rate: 0.05}
