@@ -7,7 +7,6 @@ defaults:
 
 latent_dim: 32
 variance: 0.05
-dt: 0.003
 pretrain: {max_epochs: 12, batch_size: 64}
 data: {batch_size: 128}
 trainer: {max_epochs: 25}

@@ -6,7 +6,6 @@ defaults:
   - override /inference: thesis
 
 variance: 0.01
-dt: 0.0008  # of the belief update
 pretrain: {max_epochs: 8}
 model: {noise: 1.0, head: {dropout: 0.3}}
 trainer: {max_epochs: 20}

@@ -6,7 +6,6 @@ defaults:
   - override /inference: thesis
 
 variance: 0.05
-dt: 0.003  # of the belief update
 pretrain: {max_epochs: 6}
 trainer: {max_epochs: 20}
 show:

@@ -6,4 +6,4 @@ likelihood: null  # the model's own
 blocks:
   code:
     prior: {part: flat}
-    update: {part: euler, rate: "${oc.select:dt,0.0008}"}
+    update: {part: euler, rate: 0.003}  # dt; it is halved for a sample whose step overshoots

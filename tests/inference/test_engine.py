@@ -83,7 +83,7 @@ def small_vae():
     ).double()
 
 
-@pytest.mark.parametrize("solver", [Euler(0.1), Adam(0.03), Adam(0.03, bias_correction=False)])
+@pytest.mark.parametrize("solver", [Euler(0.1), Euler(5), Adam(0.03), Adam(0.03, bias_correction=False)])
 @pytest.mark.parametrize("masked", [False, True])
 def test_every_solver_reaches_the_posterior_mode(solver, masked):
     generator, x = Linear(2), inputs(4)
@@ -108,8 +108,8 @@ def test_the_thesis_update_matches_an_explicit_jacobian():
     for _ in range(3):
         jacobian = torch.autograd.functional.jacobian(vae.decoder, code).reshape(64, 3)
         error = (x - vae.decoder(code)).detach().flatten()
-        code = code + 0.7 * jacobian.T @ error / 0.05
-    thesis = Engine(vae, vae.likelihood, {"code": Block(Flat(), Euler(0.7))}, steps=3)
+        code = code + 0.07 * jacobian.T @ error / 0.05
+    thesis = Engine(vae, vae.likelihood, {"code": Block(Flat(), Euler(0.07))}, steps=3)
     torch.testing.assert_close(thesis.explain(Observation(x)).latents["code"][:, 0], code)
 
 
@@ -189,7 +189,7 @@ def test_each_sample_gets_its_own_status():
 
 
 def test_divergence_keeps_the_last_finite_state():
-    belief = engine(Linear(), Euler(1e30), steps=50).explain(Observation(inputs(2)))
+    belief = engine(Linear(), Euler(1e200), steps=50).explain(Observation(inputs(2)))
     assert (belief.status == Status.NOT_FINITE).all()
     assert belief.free_energy.isfinite().all() and belief.prediction.isfinite().all()
 

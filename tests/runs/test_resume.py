@@ -107,3 +107,4 @@ def test_a_requeued_slurm_job_carries_on_in_its_folder(trained, tmp_path):
     assert "epoch 1/4" not in again.succeeds()
     (run,) = (place / "outputs").iterdir()
     assert_same_weights(run, trained("faulty", *FAULTY))
+    train(run, *FAULTY, "seed=1", env={"SLURM_RESTART_COUNT": "1"}).fails("another seed")

@@ -15,15 +15,26 @@ Memory = dict[str, Tensor]
 
 @register("euler")
 class Euler(Solver):
-    """z ← z − dt · ∂F/∂z. Under a Gaussian likelihood and no prior: z + dt · Jᵀ Σ⁻¹ (x − g(z))."""
+    """z ← z − dt · ∂F/∂z. Under a Gaussian likelihood and no prior: z + dt · Jᵀ Σ⁻¹ (x − g(z)).
+
+    Which dt is stable depends on the model and the sample. Where a step overshoots so far that the
+    gradient turns back at half its strength or more, half of it is taken back and dt is halved.
+    """
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
+    def memory(self, value: Tensor) -> Memory:
+        return {"dt": torch.full_like(value[..., :1], self.rate), "last": torch.zeros_like(value)}
+
     def step(
         self, value: Tensor, gradient: Tensor, memory: Memory, iteration: int
     ) -> tuple[Tensor, Memory]:
-        return value.add(gradient, alpha=-self.rate), memory
+        last = memory["last"]
+        overshot = ((gradient + 0.5 * last) * last).sum(-1, keepdim=True) < 0
+        dt = torch.where(overshot, memory["dt"] / 2, memory["dt"])
+        moved = value - dt * torch.where(overshot, -last, gradient)
+        return moved, {"dt": dt, "last": torch.where(overshot, last, gradient)}
 
 
 @register("adam")

@@ -21,6 +21,7 @@ from pplightning.runs.job import Job
 FORMAT = 1
 _RECORDS = ("config.yaml", "run.json")
 _RESULTS = ("checkpoints", "vae", "figures", "metrics.json", "predictions.csv", "report.html")
+_DEFINING = ("model", "pretrain", "data", "seed", "checkpoint", "task", "input")
 _LIBRARIES = ("pplightning", "torch", "lightning", "hydra-core", "torchmetrics", "numpy", "wandb")
 
 
@@ -38,6 +39,11 @@ def claimed(job: Job, hardware: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if not job.resumed and any((folder / name).exists() for name in _RECORDS + _RESULTS):
             hint = f", or continue it with resume={folder}" if job.kind == "train" else ""
             raise InputError(f"{folder} already holds a run. Choose another folder{hint}")
+        if job.resumed and (folder / "config.yaml").is_file():
+            before = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+            for key in _DEFINING:
+                if before.get(key) != job.config.get(key):
+                    raise InputError(f"{folder} holds a run with another {key}. Choose another folder.")
         for leftover in folder.rglob(".*.partial"):  # from a process that was killed mid-write
             leftover.unlink()
         try:
