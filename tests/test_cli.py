@@ -19,7 +19,7 @@ from tests.commands import QUIET, ROOT, SUPERVISED, Command, infer, metrics, row
 @pytest.mark.parametrize("path", sorted((CONF / "experiment").iterdir()), ids=lambda p: p.stem)
 def test_every_experiment_composes_and_builds_its_model(path):
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        needed = ["data.train=x"] if path.stem == "experts" else []
+        needed = ["data.train=x"] if path.stem in ("experts", "predictive") else []
         cfg = compose("train", [f"experiment={path.stem}", *needed], return_hydra_config=True)
         HydraConfig.instance().set_config(cfg)
         with open_dict(cfg := cfg.copy()):
@@ -92,7 +92,7 @@ def test_a_checkpoint_of_the_wrong_kind_is_named(demo_run, supervised_run, tmp_p
     run = tmp_path / "run"
     train(run, f"vae={supervised_run}").fails("needs a run with a VAE")
     infer(run, f"model={demo_run / 'vae'}").fails("VAE alone")
-    infer(run, f"model={supervised_run}", "task=morph", "source=1", "target=2").fails("on a VAE")
+    infer(run, f"model={supervised_run}", "task=morph", "source=1", "target=2").fails("latent_*")
     infer(run, f"model={supervised_run}", "inference=thesis").fails("generative")
     infer(run).fails("needs model=")
     infer(run, f"model={demo_run}", "input=nowhere").fails("no file or folder")

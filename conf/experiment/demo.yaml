@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
   - /recipe/two_stages
+  - /inference@second_look: robust
   - override /data: mnist_sample
   - override /model: latent
   - override /inference: thesis
@@ -12,3 +13,4 @@ data: {batch_size: 128}
 trainer: {max_epochs: 25}
 show:
   - {part: morph, source: 9, target: 6, steps: 100}
+  - {part: robustness, samples: 20, severities: [2], inference: "${second_look}"}

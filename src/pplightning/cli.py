@@ -27,7 +27,17 @@ from pplightning.runs.signals import Stopped, stop_on_signals
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout's own conf/ comes first, so that editing it takes effect; a wheel has a copy inside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-_PATHS = ("checkpoint", "input", "vae", "extend", "resume", "data.train", "data.test", "data.root")
+_PATHS = (
+    "checkpoint",
+    "input",
+    "vae",
+    "features",
+    "extend",
+    "resume",
+    "data.train",
+    "data.test",
+    "data.root",
+)
 
 
 @cache

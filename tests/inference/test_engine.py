@@ -83,7 +83,9 @@ def small_vae():
     ).double()
 
 
-@pytest.mark.parametrize("solver", [Euler(0.1), Euler(5), Adam(0.03), Adam(0.03, bias_correction=False)])
+@pytest.mark.parametrize(
+    "solver", [Euler(0.1), Euler(5), Adam(0.03), Adam(0.03, bias_correction=False)]
+)
 @pytest.mark.parametrize("masked", [False, True])
 def test_every_solver_reaches_the_posterior_mode(solver, masked):
     generator, x = Linear(2), inputs(4)

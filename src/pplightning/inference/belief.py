@@ -65,6 +65,11 @@ class Belief:
         """Each sample's entry for its lowest free energy: (sample, hypothesis, …) → (sample, …)."""
         return values[torch.arange(len(values)), self.free_energy.argmin(1)]
 
+    def distrust(self) -> Tensor:
+        """From 0 to 1, how far each best explanation ignores each value: (sample, *input)."""
+        precision = self.best(self.precision)
+        return 1 - precision / precision.amax(tuple(range(1, precision.ndim)), keepdim=True)
+
 
 def concatenate(chunks: Sequence[T], device: torch.device | str = "cpu") -> T:
     """Join results along the sample axis: tensors, or dicts and dataclasses of them."""

@@ -114,6 +114,8 @@ class Prior(ABC):
 class Start(ABC):
     """Chooses the hypotheses and where their latents begin."""
 
+    hypotheses = 1  # how many it makes of a generator that has one
+
     @abstractmethod
     def __call__(self, objective: "FreeEnergy", observed: Observation) -> State: ...
 

@@ -33,3 +33,17 @@ class Simplex(Flat):
         # The floor turns a code that is clipped away entirely into the uniform one.
         clipped = value.clamp(1e-12, 1)
         return clipped / clipped.sum(-1, keepdim=True)
+
+
+@register("sparse")
+class Sparse(Prior):
+    """−log p(z) = weight · Σ z, for z ≥ 0. With Euler steps, this is ISTA."""
+
+    def __init__(self, weight: float) -> None:
+        self.weight = weight
+
+    def energy(self, value: Tensor) -> Tensor:
+        return self.weight * value.flatten(2).sum(2)
+
+    def project(self, value: Tensor) -> Tensor:
+        return value.relu()

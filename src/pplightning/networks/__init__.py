@@ -1,5 +1,5 @@
 """Plain torch modules. Importing this package registers them."""
 
-from pplightning.networks import convolutional, head, recurrent, vgg
+from pplightning.networks import convolutional, dense, head, recurrent, vgg
 
-__all__ = ["convolutional", "head", "recurrent", "vgg"]
+__all__ = ["convolutional", "dense", "head", "recurrent", "vgg"]

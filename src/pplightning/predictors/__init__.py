@@ -1,7 +1,16 @@
 """Trained models as users hold them. Importing this package registers them and their parts."""
 
 from pplightning import inference, networks
-from pplightning.predictors import discriminative, egem, fewshot, images, nearest, sequences, vae
+from pplightning.predictors import (
+    discriminative,
+    egem,
+    fewshot,
+    images,
+    nearest,
+    perception,
+    sequences,
+    vae,
+)
 
 __all__ = [
     "discriminative",
@@ -11,6 +20,7 @@ __all__ = [
     "inference",
     "nearest",
     "networks",
+    "perception",
     "sequences",
     "vae",
 ]

@@ -147,6 +147,11 @@ class GenerativeClassifier(Classifier):
     def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
         """The read-out: (sample, class)."""
 
+    def averaged(self, answers: Tensor, free_energy: Tensor) -> Tensor:
+        """Σₕ softmax(−F / T)ₕ · answerₕ. Neighbouring errors are alike, so F overcounts by T."""
+        weights = (-free_energy / self.inference.get("temperature", 1)).softmax(1)
+        return (answers * weights[..., None]).sum(1)
+
     @property
     def engine(self) -> Engine:
         # Engines that differ only in their number of steps share their parts, a bank among them.

@@ -115,8 +115,8 @@ def restore(checkpoint: Checkpoint) -> Stored:
 def as_classifier(model: Stored, path: str | os.PathLike[str]) -> Classifier:
     if not isinstance(model, Classifier):
         raise InputError(
-            f"{path} holds a VAE alone, not a classifier. Train one on it: "
-            f"experiment=latent_mnist or latent_cifar, with vae={path}"
+            f"{path} holds a first stage, such as a VAE alone, and not a classifier. Train one on "
+            "it, with vae= in a latent_* experiment or features= in a predictive one."
         )
     return model
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pplightning.errors import require_count
@@ -40,6 +41,11 @@ class Autoencoder(Stored, Generator):
             values = values.where(seen, average)
         return State.of(code=self.posterior(values)[0][:, None])
 
+    def draws(self, count: int, random: torch.Generator) -> State:
+        return State.of(
+            code=torch.randn(count, 1, self.latent_dim, generator=random).to(self.device)
+        )
+
     def generate(self, state: State, observed: Observation) -> Tensor:
         code = state.latents["code"]
         return self.decoder(code.flatten(0, 1)).unflatten(0, code.shape[:2])
@@ -59,6 +65,4 @@ class LatentReadout(GenerativeClassifier):
         self.head = Head(self.generator.latent_dim, len(classes), **head)
 
     def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
-        """Σ_h softmax(−F)_h · head(z_h): the head's answer, averaged over the explanations."""
-        answers = self.head(state.latents["code"]).softmax(2)
-        return (answers * (-free_energy).softmax(1)[..., None]).sum(1)
+        return self.averaged(self.head(state.latents["code"]).softmax(2), free_energy)

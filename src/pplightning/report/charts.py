@@ -78,3 +78,17 @@ def spread(metric: str, settings: Mapping[str, Sequence[float]]) -> Figure:
     axes.set(xlabel=metric, ylim=(len(settings) - 0.5, -0.5))
     axes.grid(axis="x", color="#e9ecef")
     return figure
+
+
+@rendered
+def severities(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Figure:
+    """A panel for each kind of damage, with each model's accuracy by severity."""
+    figure = Figure((10, 7), layout="constrained")
+    grid = figure.subplots(len(panels) // 4 + 1, 4, sharey=True).ravel()
+    for axes, (damage, models) in zip(grid, panels.items(), strict=False):
+        lines = [axes.plot(list(s), list(s.values()), marker=".")[0] for s in models.values()]
+        axes.set(title=damage, ylim=(0, 1.02), xticks=range(4))
+    for spare in grid[len(panels) :]:
+        spare.axis("off")
+    grid[-1].legend(lines, list(models), loc="center")
+    return figure

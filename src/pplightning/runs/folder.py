@@ -20,7 +20,15 @@ from pplightning.runs.job import Job
 
 FORMAT = 1
 _RECORDS = ("config.yaml", "run.json")
-_RESULTS = ("checkpoints", "vae", "figures", "metrics.json", "predictions.csv", "report.html")
+_RESULTS = (
+    "checkpoints",
+    "vae",
+    "features",
+    "figures",
+    "metrics.json",
+    "predictions.csv",
+    "report.html",
+)
 _DEFINING = ("model", "pretrain", "data", "seed", "checkpoint", "task", "input")
 _LIBRARIES = ("pplightning", "torch", "lightning", "hydra-core", "torchmetrics", "numpy", "wandb")
 
@@ -43,7 +51,9 @@ def claimed(job: Job, hardware: dict[str, Any]) -> Iterator[dict[str, Any]]:
             before = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
             for key in _DEFINING:
                 if before.get(key) != job.config.get(key):
-                    raise InputError(f"{folder} holds a run with another {key}. Choose another folder.")
+                    raise InputError(
+                        f"{folder} holds a run with another {key}. Choose another folder."
+                    )
         for leftover in folder.rglob(".*.partial"):  # from a process that was killed mid-write
             leftover.unlink()
         try:

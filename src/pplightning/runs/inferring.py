@@ -35,7 +35,13 @@ def infer(session: Session) -> Outcome:
         return open_data(origin["data"], origin["seed"])
 
     context = Context(
-        model, session.job.folder, open_run_data, config["input"], config["split"], config["report"]
+        model,
+        session.job.folder,
+        open_run_data,
+        config["input"],
+        config["split"],
+        config["report"],
+        origin.get("name", "saved"),
     )
     findings = task.run(context) if task.sharded or ranks.rank() == 0 else Findings()
     return Outcome(f"{config['task']['part']} with {origin.get('name', 'a saved model')}", findings)

@@ -43,7 +43,7 @@ def train(session: Session) -> Outcome:
         _ = data.train, data.test  # a file that cannot be read is refused before any training
     extras: dict[str, Stored] = {}
     background = Findings()
-    if source := config.get("vae") or config.get("extend"):
+    if source := config.get("vae") or config.get("features") or config.get("extend"):
         extras["source"] = storage.restore(storage.read(source))
     elif config.get("pretrain"):
         extras["source"], background = _pretrain(session, data)
@@ -62,22 +62,23 @@ def train(session: Session) -> Outcome:
 
 
 def _pretrain(session: Session, data: Data) -> tuple[Stored, Findings]:
-    """Train the VAE into a sub-folder, which is a run of its own."""
-    config, folder = session.job.config, session.job.folder / "vae"
-    first = config["pretrain"]
+    """Train the first stage into a sub-folder, which is a run of its own."""
+    config, first = session.job.config, session.job.config["pretrain"]
+    name = "vae" if "vae" in config else "features"
+    folder = session.job.folder / name
     settings = config["trainer"] | {"max_epochs": first["max_epochs"]}
     require_count("pretrain.max_epochs", first["max_epochs"])
     usual, data.batch_size = data.batch_size, first["batch_size"]
-    vae, findings = _stage(session, data, folder, first["model"], settings, {}, "vae")
+    model, findings = _stage(session, data, folder, first["model"], settings, {}, name)
     data.batch_size = usual
     if ranks.rank() == 0:
-        session.publish(folder, f"{config['name']}: the VAE", findings, {})
+        session.publish(folder, f"{config['name']}: the first stage", findings, {})
     curves = [
-        replace(picture, name="vae_curves", title="Training the VAE")
+        replace(picture, name=f"{name}_curves", title="Training without labels")
         for picture in findings.pictures
         if picture.name == "curves"
     ]
-    return vae, Findings(pictures=curves)
+    return model, Findings(pictures=curves)
 
 
 def _stage(
@@ -123,7 +124,9 @@ def _stage(
 
 def _evaluate(session: Session, model: Classifier, data: Data) -> Findings:
     config, findings = session.job.config, Findings()
-    context = Context(model, session.job.folder, lambda: data, figures=config["report"])
+    context = Context(
+        model, session.job.folder, lambda: data, figures=config["report"], name=config["name"]
+    )
     for split in config["score"]:
         if split not in ("val", "test"):
             raise InputError(f"score lists val and test, not {split!r}.")

@@ -29,6 +29,7 @@ class Context:
     input: str | None = None
     split: str = "test"
     figures: bool = True
+    name: str = "model"
 
     @cached_property
     def data(self) -> "Data":

@@ -6,6 +6,8 @@ from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Belief
 from pplightning.inference.belief import concatenate
+from pplightning.predictors.classifier import GenerativeClassifier
+from pplightning.predictors.perception import PredictiveReadout
 from pplightning.predictors.vae import LatentReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings
@@ -26,9 +28,9 @@ class Morph(Task):
 
     def run(self, context: Context) -> Findings:
         model, findings = context.model, Findings()
-        if not isinstance(model, LatentReadout):
+        if not isinstance(model, LatentReadout | PredictiveReadout):
             kind = model.spec["part"]
-            raise InputError(f"task=morph needs a classifier on a VAE, and this is a {kind} model.")
+            raise InputError(f"task=morph needs a latent_* or predictive run, not a {kind} model.")
         if self.source is not None:
             source, target = context.pick(self.source), context.pick(self.target)
             belief = self._morph(model, source, target, trace=True)
@@ -47,12 +49,15 @@ class Morph(Task):
         return findings
 
     def _morph(
-        self, model: LatentReadout, sources: Split, targets: Split, trace: bool = False
+        self, model: GenerativeClassifier, sources: Split, targets: Split, trace: bool = False
     ) -> Belief:
         chunks = zip(model.observe(sources.x), model.observe(targets.x), strict=True)
         with model.inferring(steps=self.steps), model.evaluating():
             return concatenate(
-                [model.believe(shown, model.generator.guess(held), trace) for held, shown in chunks]
+                [
+                    model.believe(shown, model.parts()[0].guess(held), trace)
+                    for held, shown in chunks
+                ]
             )
 
 

@@ -9,6 +9,7 @@ from pplightning.errors import InputError, require_count
 from pplightning.inference import Observation
 from pplightning.predictors.classifier import GenerativeClassifier
 from pplightning.predictors.fewshot.sequences import SequenceExperts
+from pplightning.predictors.perception import PredictiveReadout
 from pplightning.predictors.vae import LatentReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings, Picture
@@ -29,8 +30,10 @@ class Restore(Task):
         model = context.generative("restore")
         if isinstance(model, SequenceExperts):
             return restore_sequences(context, model, self.source, self.region)
-        if not isinstance(model, LatentReadout):
-            raise InputError("task=restore needs a classifier on a VAE, or experts of sequences.")
+        if not isinstance(model, LatentReadout | PredictiveReadout):
+            raise InputError(
+                "task=restore needs a latent_* or predictive run, or experts of sequences."
+            )
         with model.inferring(steps=self.steps), model.evaluating():
             return self._image(context, model)
 
@@ -42,7 +45,7 @@ class Restore(Task):
         rim[1:-1, 1:-1] = False
         backdrop = whole.values[..., rim & seen[0, 0]].median(-1).values.nan_to_num()
         damaged = whole.values.where(seen, backdrop[..., None, None])
-        start = model.generator.guess(Observation(damaged))
+        start = model.parts()[0].guess(Observation(damaged))
 
         cases = {
             "whole": ("Then shown the whole image", whole),

@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - /recipe/predictive
+  - /world: scenes
+  - override /data: images
+  - override /model: predictive
+
+units: 512
+data: {size: 32, batch_size: 64, shift: 2, epoch_batches: 60}
+pretrain: {max_epochs: 20}
+trainer: {max_epochs: 12}

@@ -1,0 +1,6 @@
+# @package _global_
+# One centred object on a dark ground, such as a digit.
+defaults:
+  - /inference@world_inference: robust
+
+world: {part: objects, latent_dim: 24, hidden: 256, variance: 0.1}

@@ -1,0 +1,6 @@
+# @package _global_
+# Any images.
+defaults:
+  - /inference@world_inference: robust_field
+
+world: {part: scenes}

@@ -1,0 +1,175 @@
+"""Natural images as a Gaussian field, and the closed forms that restore an image under it.
+
+No small model can predict a photograph as a whole. But its spectrum says how far a pixel may stray
+from its neighbours, which is enough to tell noise, blur, specks and lines from content.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pplightning.errors import InputError
+from pplightning.inference.objective import FreeEnergy
+from pplightning.inference.parts import ClosedForm, Generator, Likelihood
+from pplightning.inference.robust import blurred
+from pplightning.inference.state import Observation, State
+from pplightning.registry import register
+
+_NOISES = (0.002, 0.004, 0.008, 0.015, 0.03, 0.05, 0.07, 0.1, 0.13, 0.17, 0.22, 0.3)
+_BLURS = (0, 0.6, 0.8, 1, 1.2, 1.4, 1.7, 2)
+_POWERS = (0.12, 0.25, 0.5, 1, 2)
+_BLUR_COST = 200.0  # nats; without it, every smooth image would be sharpened
+_SMOOTHED, _JUDGED = 0.04**2, 0.02**2  # the least noise variance, for each use
+_IMAGE = (-3, -2, -1)
+
+
+def _cosines(length: int) -> Tensor:
+    """The orthonormal DCT-II."""
+    waves = torch.cos(
+        math.pi / length * torch.outer(torch.arange(length), torch.arange(length) + 0.5)
+    )
+    return functional.normalize(waves)
+
+
+class GaussianField(nn.Module, Generator):
+    """x = mean + Σ √spectrum · code · basis, over cosines in space and principal axes in colour."""
+
+    mean: Tensor
+    colours: Tensor
+    spectrum: Tensor
+    down: Tensor
+    across: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(*shape))
+        self.register_buffer("colours", torch.eye(shape[0]))
+        self.register_buffer("spectrum", torch.ones(*shape))
+        self.register_buffer("down", _cosines(shape[1]), persistent=False)
+        self.register_buffer("across", _cosines(shape[2]), persistent=False)
+
+    def fit(self, images: Tensor) -> None:
+        self.mean = blurred(images.mean(0), 2.0)
+        pixels = (images - self.mean).transpose(0, 1).flatten(1)
+        self.colours = torch.linalg.eigh(pixels @ pixels.T).eigenvectors.contiguous()
+        self.spectrum = self.analyse(images).square().mean(0) + 1e-7
+
+    def analyse(self, images: Tensor) -> Tensor:
+        waves = self.down @ (images - self.mean) @ self.across.T
+        return (self.colours.T @ waves.flatten(-2)).view(waves.shape)
+
+    def synthesise(self, coefficients: Tensor) -> Tensor:
+        waves = (self.colours @ coefficients.flatten(-2)).view(coefficients.shape)
+        return self.down.T @ waves @ self.across + self.mean
+
+    def guess(self, observed: Observation) -> State:
+        """The image as it is, but for its unobserved and its painted parts."""
+        x, clear = observed.values, 1 - painted(observed.values)
+        clear = clear.expand_as(x) if observed.mask is None else clear * observed.mask
+        average = (x * clear).sum((2, 3), keepdim=True) / clear.sum((2, 3), keepdim=True).clamp(
+            min=1
+        )
+        code = self.analyse(average.lerp(x, clear)) * self.spectrum.rsqrt()
+        return State.of(code=code[:, None], clear=clear[:, None], trust=clear[:, None])
+
+    def generate(self, state: State, observed: Observation) -> Tensor:
+        return self.synthesise(state.latents["code"] * self.spectrum.sqrt())
+
+    def kept(self, state: State) -> Tensor:
+        """The share of each coefficient that is signal, at the state's noise level."""
+        return self.spectrum / (self.spectrum + _variance(state).clamp(min=_SMOOTHED))
+
+    def surprises(self, state: State, observed: Observation, prediction: Tensor) -> Tensor:
+        """Each value's squared error, had the prediction been made without that value."""
+        leverage = state.latents["trust"] * self.kept(state).mean(_IMAGE, keepdim=True)
+        return ((observed.values[:, None] - prediction) / (1 - leverage)).square()
+
+    def sharpened(self, images: Tensor) -> Tensor:
+        """The Wiener estimate under the noise, blur and power that have the most evidence."""
+        options = torch.cartesian_prod(*map(torch.tensor, (_NOISES, _BLURS, _POWERS))).to(images)
+        noise, blur, power = options[..., None, None, None].unbind(1)
+        rows, columns = ((torch.arange(n).to(images) * math.pi / n) ** 2 for n in images.shape[2:])
+        response = (-0.5 * blur**2 * (rows[:, None] + columns)).clamp(min=-20).exp()
+        signal = power * self.spectrum * response**2
+        variance, coefficients = (signal + noise**2).flatten(1), self.analyse(images)
+        energy = coefficients.square().flatten(1) @ variance.reciprocal().T + variance.log().sum(1)
+        best = (energy / 2 + _BLUR_COST * (options[:, 1] > 0)).argmin(1)
+        # Half the noise is left in: features suffer more from blur than from a little noise.
+        gain = signal[best] / response[best] / (signal[best] + noise[best] ** 2 / 2)
+        return self.synthesise(coefficients * gain)
+
+
+def painted(images: Tensor) -> Tensor:
+    """Regions of exactly one colour that lie within the image, unlike a sky: (n, 1, height, width)."""
+    spread = functional.max_pool2d(images, 3, 1) + functional.max_pool2d(-images, 3, 1)
+    flat = (spread.amax(1, keepdim=True) == 0).to(images)
+    area, inner = (part.sum(_IMAGE, keepdim=True) for part in (flat, flat[..., 1:-1, 1:-1]))
+    flat = flat * ((area >= 12) & (inner >= 0.8 * area))
+    return functional.max_pool2d(functional.pad(flat, [1] * 4), 3, 1, 1)
+
+
+def _variance(state: State) -> Tensor:
+    return state.latents["noise"][..., None, None]
+
+
+@register("trusted")
+class Trusted(Likelihood):
+    """Gaussian noise of variance `noise` on each value, as far as the block `trust` trusts it.
+
+    The rest are outliers of any value in [0, 1], at a rate that follows their neighbourhood's.
+    """
+
+    def initial(self, state: State, observed: Observation) -> dict[str, Tensor]:
+        return {"noise": observed.values.new_full((*state.hypotheses.shape, 1), 0.3**2)}
+
+    @staticmethod
+    def densities(squares: Tensor, state: State) -> tuple[Tensor, Tensor]:
+        """Each value's density as an inlier and as an outlier, weighted by their rates."""
+        doubt = state.latents["clear"] - state.latents["trust"]
+        rate = 0.6 * blurred(doubt.mean(2, keepdim=True), 1.0) + 0.4 * doubt.mean(
+            _IMAGE, keepdim=True
+        )
+        # Before anything is doubted, one value in twenty is expected to be an outlier.
+        rate = rate.clamp(0.002, 0.9).where(doubt.sum(_IMAGE, keepdim=True) > 0, 0.05)
+        variance = _variance(state) + _JUDGED
+        normal = (squares * (-0.5 / variance)).clamp(min=-30).exp() * (
+            2 * math.pi * variance
+        ).rsqrt()
+        return (1 - rate) * normal, rate
+
+    def energy(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
+        inlier, outlier = self.densities((observed.values[:, None] - prediction).square(), state)
+        return -((inlier + outlier).log() * state.latents["clear"]).sum(_IMAGE)
+
+    def precision(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
+        return state.latents["trust"].clamp(min=1e-6) / (_variance(state) + _JUDGED)
+
+
+@register("field_update")
+class FieldUpdate(ClosedForm):
+    """Expectation maximisation for a field's blocks `code`, `noise` and `trust`."""
+
+    def solve(
+        self,
+        block: str,
+        objective: FreeEnergy,
+        state: State,
+        observed: Observation,
+        prediction: Tensor,
+    ) -> Tensor:
+        field, trust = objective.generator, state.latents["trust"]
+        assert isinstance(field, GaussianField)
+        if block == "code":
+            kept, x = field.kept(state), observed.values[:, None]
+            first = field.synthesise(kept * field.analyse(prediction.lerp(x, trust)))
+            return kept * field.analyse(first.lerp(x, trust)) * field.spectrum.rsqrt()
+        squares = field.surprises(state, observed, prediction)
+        if block == "noise":
+            return ((squares * trust).sum(_IMAGE) / trust.sum(_IMAGE).clamp(min=1))[..., None]
+        if block != "trust":
+            raise InputError(f"field_update cannot move a block {block!r}.")
+        inlier, outlier = Trusted.densities(squares, state)
+        return state.latents["clear"] * inlier / (inlier + outlier)
