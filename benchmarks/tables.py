@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from measuring import publish, spread, verdict
+from measuring import ROOT, publish, spread, verdict
 
-from pplightning.runs.published import published
+from pplightning.runs.published import ROOT, published
 
 SETS = ("mnist", "characters")
 CELLS = list(product(SETS, ("clustered", "random")))
@@ -98,29 +98,29 @@ def morphs(runs: list[Run]) -> None:
 
 
 def egem(runs: list[Run]) -> None:
-    def row(label: str, method: str, metric: str = "test/accuracy", **settings: Any) -> list[str]:
+    def row(label: str, method: str, levels: dict[str, list[float]] | None = None, metric: str = "test/accuracy", **settings: Any) -> list[str]:
         cells = [label]
         for data, selection in CELLS:
             found = having(
                 runs, name=f"{method}_{data}", data__selection=selection, data__shots=4, **settings
             )
-            if label.endswith("mean over noise levels"):
-                found = [run for run in found if run.setting("model__input_noise")]
+            if levels:
+                found = [run for run in found if run.setting("model__input_noise") in levels[data]]
             paper = published(found[0].config)["test/accuracy"] if found else 0
             beside = f" ({paper * 100:.1f})" if metric == "test/accuracy" else ""
             cells.append(spread(values(found, metric)) + beside)
         return cells
 
-    chosen = yaml.safe_load((Path(__file__).parents[1] / "conf/model/egem.yaml").read_text())
-    default = {"model__input_noise": chosen["input_noise"]}
+    experiments = {data: ROOT / f"conf/experiment/egem_{data}.yaml" for data in SETS}
+    default = {k: [yaml.safe_load(v.read_text())["model"]["input_noise"]] for k, v in experiments.items()}
     publish(
         "egem",
         ["4 examples a class", *COLUMNS],
         [
             row("EGEM, no noise", "egem", model__input_noise=0),
-            row("**EGEM, default noise**", "egem", **default),
-            row("The same with 0 updates", "egem", "test/feedforward_accuracy", **default),
-            row("EGEM, mean over noise levels", "egem"),
+            row("**EGEM, default noise**", "egem", default),
+            row("The same with 0 updates", "egem", default, "test/feedforward_accuracy"),
+            row("EGEM, input noise 0.1 and 0.2 pooled", "egem", {data: [0.1, 0.2] for data in SETS}),
             row("Forward LSTM", "lstm"),
             row("Nearest neighbour, Euclidean", "nearest", model__distance="euclidean"),
             row("Nearest neighbour, DTW", "nearest", model__distance="dtw"),

@@ -4,5 +4,5 @@ defaults:
   - override /model: lstm
 
 data: {positions: true, shots: 4, epoch_batches: 10}  # data.shots=null trains on all the data
-model: {features: {units: 200}, optimizer: {rate: 0.004}}
-trainer: {max_epochs: 25, precision: 32-true}
+model: {features: {units: 200}, optimizer: {rate: 0.008}}
+trainer: {max_epochs: 32}

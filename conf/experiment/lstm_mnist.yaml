@@ -5,4 +5,4 @@ defaults:
 
 data: {rows: true, shots: 4, epoch_batches: 40}  # data.shots=null trains on all the data
 model: {features: {units: 100}}
-trainer: {max_epochs: 8, precision: 32-true}
+trainer: {max_epochs: 7}
