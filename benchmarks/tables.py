@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from measuring import ROOT, publish, spread, verdict
 
-from pplightning.runs.published import ROOT, published
+from pplightning.runs.published import published
 
 SETS = ("mnist", "characters")
 CELLS = list(product(SETS, ("clustered", "random")))
@@ -98,7 +98,13 @@ def morphs(runs: list[Run]) -> None:
 
 
 def egem(runs: list[Run]) -> None:
-    def row(label: str, method: str, levels: dict[str, list[float]] | None = None, metric: str = "test/accuracy", **settings: Any) -> list[str]:
+    def row(
+        label: str,
+        method: str,
+        levels: dict[str, list[float]] | None = None,
+        metric: str = "test/accuracy",
+        **settings: Any,
+    ) -> list[str]:
         cells = [label]
         for data, selection in CELLS:
             found = having(
@@ -112,7 +118,9 @@ def egem(runs: list[Run]) -> None:
         return cells
 
     experiments = {data: ROOT / f"conf/experiment/egem_{data}.yaml" for data in SETS}
-    default = {k: [yaml.safe_load(v.read_text())["model"]["input_noise"]] for k, v in experiments.items()}
+    default = {
+        k: [yaml.safe_load(v.read_text())["model"]["input_noise"]] for k, v in experiments.items()
+    }
     publish(
         "egem",
         ["4 examples a class", *COLUMNS],
@@ -120,7 +128,9 @@ def egem(runs: list[Run]) -> None:
             row("EGEM, no noise", "egem", model__input_noise=0),
             row("**EGEM, default noise**", "egem", default),
             row("The same with 0 updates", "egem", default, "test/feedforward_accuracy"),
-            row("EGEM, input noise 0.1 and 0.2 pooled", "egem", {data: [0.1, 0.2] for data in SETS}),
+            row(
+                "EGEM, input noise 0.1 and 0.2 pooled", "egem", {data: [0.1, 0.2] for data in SETS}
+            ),
             row("Forward LSTM", "lstm"),
             row("Nearest neighbour, Euclidean", "nearest", model__distance="euclidean"),
             row("Nearest neighbour, DTW", "nearest", model__distance="dtw"),

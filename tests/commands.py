@@ -22,6 +22,8 @@ TWO_STAGES = (*SHORT, "pretrain.max_epochs=2", "trainer.max_epochs=2", "pretrain
 TWO_STAGES += ("latent_dim=4", "model.head.hidden=[16]", "inference.steps=1", "data.val_size=40")
 SUPERVISED = ("experiment=supervised_mnist", "data=mnist_sample", *SHORT, "trainer.max_epochs=2")
 SUPERVISED += ("latent_dim=8", "model.head.hidden=[16]", "data.val_size=40")
+PREDICTIVE = ("experiment=predictive_mnist", "data=mnist_sample", "units=24", "data.batch_size=64")
+PREDICTIVE += ("pretrain.batch_size=64", "model.head.hidden=[64]", "score=[]", "report=false")
 
 
 def _child(kind, arguments, cwd, environment, log):

@@ -51,7 +51,14 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo_run(trained):
     """The demo, shortened but still able to read digits."""
-    return trained("demo", "pretrain.max_epochs=3", "trainer.max_epochs=4", "inference.steps=2")
+    return trained(
+        "demo",
+        "pretrain.max_epochs=3",
+        "trainer.max_epochs=4",
+        "inference.steps=2",
+        "show.1.samples=2",
+        "second_look.start.codes=48",
+    )
 
 
 @pytest.fixture(scope="session")
@@ -97,3 +104,14 @@ def experts_run(trained, tmp_path_factory):
         (folder / f"{name}.csv").write_text(signals.long_csv(*signals.gestures(4, seed)))
     files = (f"data.train={folder / 'train.csv'}", f"data.test={folder / 'test.csv'}")
     return trained("experts", "experiment=experts", "data=sequences", *files)
+
+
+@pytest.fixture(scope="session")
+def objects_run(trained):
+    return trained("objects", *commands.PREDICTIVE, "pretrain.max_epochs=8", "trainer.max_epochs=2")
+
+
+@pytest.fixture(scope="session")
+def scenes_run(trained):
+    short = ("pretrain.max_epochs=1", "trainer.max_epochs=1", "trainer.limit_train_batches=10")
+    return trained("scenes", *commands.PREDICTIVE, "world=scenes", *short)

@@ -44,7 +44,8 @@ def build(spec: Mapping[str, Any], kind: Callable[..., T], /, **context: Any) ->
             f"No {kind.__name__} is registered as {name!r} (known: {known}). "
             "If it is your own, import its module first or pass plugins=[module]."
         )
-    return construct(part, arguments)
+    built: Any = construct(part, arguments)
+    return built
 
 
 def construct(cls: Callable[..., T], arguments: Mapping[str, Any]) -> T:

@@ -4,7 +4,8 @@ import torch
 from scipy import stats
 
 from pplightning.inference import Block, Engine, FreeEnergy, Observation, State
-from pplightning.inference.deformations import ChannelMap, ImageWarp, TimeWarp
+from pplightning.inference.deformations.images import ImageWarp
+from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.likelihoods import CorrelatedGaussian, Gaussian
 from pplightning.inference.priors import Normal
 from pplightning.inference.solvers import GaussNewton

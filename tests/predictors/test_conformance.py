@@ -16,9 +16,10 @@ from tests.signals import gestures
 DIGITS = ("data=mnist_sample", "score=[]", "report=false")
 
 
-@pytest.fixture(
-    scope="module", params=["demo", "supervised", "egem", "experts", "nearest", "images"]
-)
+KINDS = ["demo", "supervised", "egem", "experts", "nearest", "images", "objects", "scenes"]
+
+
+@pytest.fixture(scope="module", params=KINDS)
 def case(request, trained, digits, characters_root):
     x = digits[0][:7]
     if request.param in ("nearest", "images"):
@@ -31,6 +32,9 @@ def case(request, trained, digits, characters_root):
     elif request.param == "experts":
         x = gestures(2, seed=3)[0]
         x[2][:, 10:20] = np.nan
+    elif request.param in ("objects", "scenes"):
+        x = x.copy()
+        x[1::3, ::3, ::2] = 200  # some need inference, and the others stop at the first pass
     return pplightning.load(run), x
 
 

@@ -8,7 +8,7 @@ import pytest
 
 # Loads the report in a frame of each width, drags its slider, and writes down what it sees.
 PROBE = """<iframe width=360 src=report.html></iframe><iframe width=1400 src=report.html></iframe>
-<script>onload = () => { document.body.textContent = JSON.stringify(Array.from(frames).map(frame => {
+<script>onload = () => { document.body.textContent = JSON.stringify(Array.from(frames, frame => {
   const page = frame.document, slider = page.querySelector("input[type=range]");
   const shown = () => [...slider.closest("figure").querySelectorAll("img")]
     .filter(image => image.offsetWidth).map(image => image.alt);

@@ -12,7 +12,9 @@ from tests.offline_wandb import read_runs
 @pytest.fixture(scope="module")
 def tracked(trained):
     settings = ("logger=wandb", "logger.log_checkpoint=true", "trainer.log_every_n_steps=2")
-    folder = trained("tracked", *TWO_STAGES, *settings, "show.0.steps=10")
+    folder = trained(
+        "tracked", *TWO_STAGES, *settings, "show=[{part:morph,source:9,target:6,steps:10}]"
+    )
     (run,) = read_runs(folder)
     return folder, run
 

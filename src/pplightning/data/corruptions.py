@@ -1,4 +1,4 @@
-"""A seeded suite of damage to images (n, channels, height, width) in [0, 1]. Nothing trains on it."""
+"""A seeded suite of damage to images (n, channels, height, width). Nothing trains on it."""
 
 import math
 from collections.abc import Callable
@@ -41,7 +41,7 @@ def impulse_noise(x: Tensor, share: float) -> Tensor:
 
 
 def _region(x: Tensor, side: float) -> Tensor:
-    """Rectangles and ellipses of the area of a square of that share of the side, near the middle."""
+    """Rectangles and ellipses near the middle, each covering side² of the image."""
     (across, down), stretch = _places(x), _each(x, -0.35, 0.35).exp()
     u = (across - _each(x, -0.45, 0.45)).abs() / (side * stretch)
     v = (down - _each(x, -0.45, 0.45)).abs() / (side / stretch)

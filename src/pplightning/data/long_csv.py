@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def _key(name: str) -> str:
 def _table(text: str) -> tuple[pd.DataFrame, str]:
     """The cells under the header, as text indexed by line number, and the separator."""
 
-    def rows(separator: str) -> "csv._reader":
+    def rows(separator: str) -> Any:
         return csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
 
     headers = [

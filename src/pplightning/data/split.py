@@ -29,7 +29,8 @@ class Split:
 
     def targets(self, classes: np.ndarray) -> np.ndarray:
         """Each label's place in `classes`, or −1. Where classes are names, a number is a place."""
-        assert self.labels is not None
+        if self.labels is None:
+            return np.full(len(self), -1)
         places = {str(name): place for place, name in enumerate(classes.tolist())}
         distinct, inverse = np.unique(self.labels, return_inverse=True)
         found = np.array([places.get(str(label), -1) for label in distinct.tolist()])

@@ -44,7 +44,8 @@ class Engine:
     An iteration takes one gradient step on the blocks that have a solver, then solves the
     closed-form blocks in order. A sample stops once no hypothesis's free energy changes by more
     than `tolerance`. `prune` holds pairs (iteration, count): after that many iterations, only the
-    `count` hypotheses of lowest free energy go on.
+    `count` hypotheses of lowest free energy go on. With no steps there is no inference, and the
+    generator's own guess stands.
     """
 
     generator: Generator
@@ -116,7 +117,8 @@ class Engine:
         self, observed: Observation, start: State | None, history: list[State] | None
     ) -> Solution:
         objective, prune = self.objective, dict(self.prune)
-        first = self.start(objective, observed) if start is None else start.map(Tensor.clone)
+        begin = self.start if self.steps else Guess()
+        first = begin(objective, observed) if start is None else start.map(Tensor.clone)
         state = self._begin(objective, objective.complete(first, observed), observed)
         count, device = len(observed), observed.values.device
         status = torch.full((count,), Status.OUT_OF_STEPS, device=device)

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pplightning.errors import InputError
+from pplightning.inference.filters import blurred
 from pplightning.inference.objective import FreeEnergy
 from pplightning.inference.parts import ClosedForm, Generator, Likelihood
-from pplightning.inference.robust import blurred
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
 
@@ -103,7 +103,7 @@ class GaussianField(nn.Module, Generator):
 
 
 def painted(images: Tensor) -> Tensor:
-    """Regions of exactly one colour that lie within the image, unlike a sky: (n, 1, height, width)."""
+    """Regions of exactly one colour within the image, unlike a sky: (n, 1, height, width)."""
     spread = functional.max_pool2d(images, 3, 1) + functional.max_pool2d(-images, 3, 1)
     flat = (spread.amax(1, keepdim=True) == 0).to(images)
     area, inner = (part.sum(_IMAGE, keepdim=True) for part in (flat, flat[..., 1:-1, 1:-1]))

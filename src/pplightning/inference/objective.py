@@ -22,7 +22,8 @@ class FreeEnergy:
 
     def complete(self, state: State, observed: Observation) -> State:
         """Add the deformations' and the likelihood's blocks, where `state` lacks them."""
-        for part in (*self.deformations, self.likelihood):
+        parts: list[Deformation | Likelihood] = [*self.deformations, self.likelihood]
+        for part in parts:
             state = state.with_latents(part.initial(state, observed) | state.latents)
         return state
 

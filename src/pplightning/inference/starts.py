@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pplightning.errors import require_count
+from pplightning.inference.filters import blurred
 from pplightning.inference.objective import FreeEnergy
 from pplightning.inference.parts import Start
 from pplightning.inference.state import Observation, State
@@ -83,3 +85,64 @@ class Bank(Start):
         white = objective.likelihood.whiten(predictions, blank)[0]
         offset = 0.5 * white.square().sum(1) + surprise
         return _Contents(state.latents, predictions, surprise, white, offset)
+
+
+@dataclass(frozen=True)
+class _Poses:
+    latents: dict[str, Tensor]  # each (entry, ...)
+    patterns: Tensor  # (values, entry)
+    penalty: Tensor  # (entry,)
+
+
+@register("pose_bank")
+class PoseBank(Start):
+    """One start from each of a bank's `groups`: the prediction most correlated with the input.
+
+    The bank holds `codes` of the generator's draws, each in `poses` draws of the first deformation.
+    Only a middle band of frequencies is compared, which noise, uneven light and the inside of an
+    occluder hardly reach. The encoder is no help here: it is the first thing that damage breaks.
+    """
+
+    def __init__(self, codes: int, poses: int, groups: int, reluctance: float = 0.01) -> None:
+        self.codes, self.poses, self.hypotheses = codes - codes % groups, poses, groups
+        self.reluctance = reluctance
+        self._bank: _Poses | None = None
+
+    @staticmethod
+    def _pattern(images: Tensor) -> Tensor:
+        band = blurred(images, 0.9, 2) - blurred(images, 2.5, 2)
+        return functional.normalize(band.flatten(-3), dim=-1)
+
+    def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
+        bank = self._bank = self._bank or self._fill(objective, observed)
+        scores = torch.addmm(bank.penalty, self._pattern(observed.values), bank.patterns, beta=-1)
+        best = scores.unflatten(1, (self.hypotheses, -1)).argmax(2)
+        best += torch.arange(self.hypotheses, device=best.device) * (
+            len(bank.penalty) // self.hypotheses
+        )
+        return State.of(**{name: values[best] for name, values in bank.latents.items()})
+
+    def _fill(self, objective: FreeEnergy, observed: Observation) -> _Poses:
+        random, like = torch.Generator().manual_seed(0), observed.values
+        blank, pose = Observation(torch.zeros_like(like[:1])), objective.deformations[0]
+        drawn = objective.generator.draws(self.codes, random)
+        theta = torch.randn(self.codes, self.poses, pose.size(like.shape[1:]), generator=random)
+        # The first pose is the code's own, and the others stray ever further from it.
+        theta = (theta * (1.3 * torch.linspace(0, 1, self.poses).sqrt())[:, None]).to(like)
+        patterns = []
+        for rows in torch.arange(self.codes, device=like.device).split(128):
+            images = objective.generator.generate(drawn[rows], blank)
+            images = images.expand(-1, self.poses, -1, -1, -1)
+            patterns.append(
+                self._pattern(pose.deform(images, State.of(**{pose.block: theta[rows]})))
+            )
+        latents = {k: v.expand(-1, self.poses, -1) for k, v in drawn.latents.items()}
+        # A third of the groups keep to small poses: an occluder would lure all of them away.
+        reluctance = self.reluctance * (1 + 9 * (torch.arange(self.codes) < self.codes // 3)).to(
+            like
+        )
+        return _Poses(
+            {k: v.flatten(0, 1) for k, v in (latents | {pose.block: theta}).items()},
+            torch.cat(patterns).flatten(0, 1).T.contiguous(),
+            (reluctance[:, None] * theta.square().sum(2)).flatten(),
+        )

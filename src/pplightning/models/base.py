@@ -109,7 +109,7 @@ class TrainedModel(LightningModule, Model):
         step = self.global_step
         self._reseed(0, step)
         loss = self._step("train", batch)
-        if (step + 1) % max(1, self.trainer.log_every_n_steps) == 0:
+        if (step + 1) % max(1, self.trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
             self._require_finite("train/loss", loss.item())
             self.log("step/loss", loss)
         return loss if batch.share == 1 else loss * batch.share

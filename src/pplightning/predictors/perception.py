@@ -65,7 +65,7 @@ class Perception(Stored):
         self.world = build(world, World, inputs=inputs)
 
     def redrawn(self, images: Tensor, steps: int = 10) -> Tensor:
-        """The images as their sparse codes describe them, after `steps` of inference on the codes."""
+        """The images as their sparse codes describe them, after `steps` of inference."""
         dictionary = self.dictionary
         patches, mean, contrast = dictionary.normalise(
             dictionary.cut(images).flatten(3).flatten(1, 2)
@@ -162,7 +162,7 @@ class PredictiveReadout(GenerativeClassifier):
         return concatenate(runs, self.device)
 
     def _stays(self, observed: Observation, trace: bool) -> Belief:
-        """The first pass, repeated over as many hypotheses and iterations as inference would have."""
+        """The first pass, repeated over inference's number of hypotheses and iterations."""
         engine, guess = self._first_pass(observed)
         count = min([engine.start.hypotheses, *(kept for _, kept in engine.prune)])
         slots = guess.hypotheses.new_zeros(len(observed), count)

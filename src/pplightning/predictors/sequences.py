@@ -73,7 +73,7 @@ def span(values: np.ndarray, padding: Padding) -> slice:
     """The steps between the padding at a sequence's ends."""
     if padding is None:
         return slice(0, values.shape[1])
-    steps = (values if padding == "zeros" else ~np.isnan(values)).any(0).nonzero()[0]
+    steps = np.flatnonzero((values if padding == "zeros" else ~np.isnan(values)).any(0))
     if not len(steps):
         return slice(0, values.shape[1])
     return slice(steps[0] if padding == "zeros" else 0, steps[-1] + 1)

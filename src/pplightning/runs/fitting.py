@@ -66,7 +66,7 @@ def _trainer(
     callbacks: list[Callback] = [recorder, _OwnSignals()]
     if settings["enable_progress_bar"] and ranks.rank() == 0:
         callbacks.append(StageProgress(stage or "epoch", recorder))
-    chosen = {
+    chosen: Spec = {
         "enable_progress_bar": False,
         "accelerator": device.type,
         "devices": local,

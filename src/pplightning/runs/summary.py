@@ -40,7 +40,7 @@ def collect(sweep: Path) -> list[Result]:
         settings = {key.lstrip("+"): value for key, _, value in pairs}
         finished = record["status"] == "finished"
         metrics, run = (
-            json.loads((path.parent / name).read_text()) if finished else {}
+            json.loads((path.parent / name).read_text() if finished else "{}")
             for name in ("metrics.json", "run.json")
         )
         paper = run.get("published", {}).get("test/accuracy")

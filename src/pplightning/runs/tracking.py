@@ -63,7 +63,7 @@ class WandbTracker(Tracker):
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        mode = self.mode or "online"
+        mode: Any = self.mode or "online"
         if mode == "online" and not wandb.login(prompt=False, verify=False):
             print("Not logged in to W&B, so this run is logged offline.", file=sys.stderr)
             mode = "offline"

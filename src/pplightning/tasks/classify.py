@@ -39,8 +39,7 @@ class Classify(Task):
             _write_predictions(context, readout)
 
         confidence, predicted = (values.numpy() for values in readout.probabilities.max(1))
-        labelled = samples.labels is not None
-        targets = samples.targets(model.classes) if labelled else np.full(len(samples), -1)
+        targets = samples.targets(model.classes)
         known = targets >= 0
         if known.any():
             findings = _score(context, readout.probabilities, before, torch.from_numpy(targets))

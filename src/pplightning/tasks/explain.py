@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +9,7 @@ from pplightning.files import write_csv
 from pplightning.inference import Belief, Observation, State
 from pplightning.predictors.classifier import GenerativeClassifier
 from pplightning.predictors.fewshot.sequences import SequenceExperts
+from pplightning.predictors.inputs import Samples
 from pplightning.predictors.perception import PredictiveReadout
 from pplightning.predictors.vae import LatentReadout
 from pplightning.registry import register
@@ -135,9 +135,7 @@ def _competition(model: GenerativeClassifier, belief: Belief, order: Tensor) -> 
     return pictures
 
 
-def _accounts(
-    model: SequenceExperts, x: Sequence[np.ndarray], belief: Belief, best: Tensor
-) -> Picture:
+def _accounts(model: SequenceExperts, x: Samples, belief: Belief, best: Tensor) -> Picture:
     """The three predictions that make up a class's free energy, channel by channel."""
     (observed,) = model.observe(x)
     state = State(best[None].to(model.device), {})

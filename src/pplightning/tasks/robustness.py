@@ -1,12 +1,11 @@
 """task=robustness: any runs, side by side on a seeded suite of damaged images."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pplightning.data.corruptions import NAMES, SEVERITIES, corrupt
 from pplightning.errors import InputError, require_count
@@ -15,18 +14,11 @@ from pplightning.predictors import storage
 from pplightning.predictors.classifier import Classifier, GenerativeClassifier
 from pplightning.predictors.images import ImageInputs
 from pplightning.registry import Spec, register
-from pplightning.report.content import Findings, Picture
+from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
+from pplightning.tasks.trials import Trial, curves, second_looks
 
 Reader = Callable[[np.ndarray], np.ndarray]  # images → class probabilities
-
-
-@dataclass(frozen=True)
-class _Cell:
-    damage: str
-    severity: int
-    images: np.ndarray
-    targets: np.ndarray
 
 
 @register("robustness")
@@ -51,41 +43,20 @@ class Robustness(Task):
         self.samples, self.severities, self.inference = samples, severities, inference
 
     def run(self, context: Context) -> Findings:
-        model = context.model
-        if not isinstance(model.inputs, ImageInputs):
-            raise InputError("task=robustness needs a model of images.")
-        if self.inference is None:
-            return self._compare(context)
-        with context.generative("robustness").inferring(**self.inference):
-            return self._compare(context)
-
-    def _compare(self, context: Context) -> Findings:
-        from torchmetrics.functional.classification import multiclass_calibration_error
-
-        model, findings = context.model, Findings()
-        readers, cells = dict(self._readers(context)), list(self._cells(context))
-        answers = {name: [read(cell.images) for cell in cells] for name, read in readers.items()}
-        table = {
-            name: [
-                float(np.mean(p.argmax(1) == cell.targets))
-                for p, cell in zip(found, cells, strict=True)
+        model, readers = context.model, dict(self._readers(context))
+        swap = self.inference and context.generative("robustness").inferring(**self.inference)
+        with swap or nullcontext():
+            trials = [
+                Trial(damage, severity, x, y, {name: read(x) for name, read in readers.items()})
+                for damage, severity, x, y in self._suite(context)
             ]
-            for name, found in answers.items()
-        }
-        truth = torch.from_numpy(np.concatenate([cell.targets for cell in cells[1:]]))
-        for name, found in answers.items():
-            probabilities = torch.from_numpy(np.concatenate(found[1:])).clamp(0, 1)
-            error = multiclass_calibration_error(probabilities, truth, len(model.classes))
-            findings.metrics[f"damaged/{name}/accuracy"] = float(np.mean(table[name][1:]))
-            findings.metrics[f"damaged/{name}/calibration_error"] = error.item()
-        rows = [[c.damage, c.severity, *(table[n][i] for n in table)] for i, c in enumerate(cells)]
-        write_csv(context.folder / "robustness.csv", ["damage", "severity", *table], rows)
-        if context.figures:
-            if isinstance(model, GenerativeClassifier):
-                before, after = list(answers.values())[:2]
-                findings.pictures += _second_looks(model, cells, before, after)
-            if len(self.severities) > 1:
-                findings.pictures.append(_curves(cells, table))
+            findings = _score(trials[1:], len(model.classes))
+            if context.figures and isinstance(model, GenerativeClassifier):
+                findings.pictures += second_looks(model, trials[1:], *list(readers)[:2])
+        if context.figures and len(self.severities) > 1:
+            findings.pictures.append(curves(trials))
+        rows = ([t.damage, t.severity, *map(t.accuracy, readers)] for t in trials)
+        write_csv(context.folder / "robustness.csv", ["damage", "severity", *readers], rows)
         return findings
 
     def _readers(self, context: Context) -> Iterator[tuple[str, Reader]]:
@@ -96,9 +67,8 @@ class Robustness(Task):
             if other.classes.tolist() != context.model.classes.tolist():
                 raise InputError(f"{path} has other classes than the model.")
             name = checkpoint["pplightning"]["run"].get("name", "saved")
-            models[name if name not in models else f"{name} {len(models)}"] = other.to(
-                context.model.device
-            )
+            name += f" {len(models)}" * (name in models)
+            models[name] = other.to(context.model.device)
         for name, model in models.items():
             if isinstance(model, GenerativeClassifier):
                 yield f"{name}, feed-forward", partial(_feed_forward, model)
@@ -107,31 +77,28 @@ class Robustness(Task):
                 yield name, model.predict_proba
                 yield f"{name}, median filter", partial(_filtered, model)
 
-    def _cells(self, context: Context) -> Iterator[_Cell]:
-        """Clean images first."""
-        model, samples = context.model, context.samples
-        assert isinstance(model.inputs, ImageInputs)
-        targets = (
-            np.full(len(samples), -1) if samples.labels is None else samples.targets(model.classes)
-        )
+    def _suite(self, context: Context) -> Iterator[tuple[str, int, np.ndarray, np.ndarray]]:
+        """Damage, severity, images and their classes, starting with clean images."""
+        inputs = context.model.inputs
+        if not isinstance(inputs, ImageInputs):
+            raise InputError("task=robustness needs a model of images.")
+        targets = context.samples.targets(context.model.classes)
         if not len(known := np.flatnonzero(targets >= 0)):
-            raise InputError(
-                "task=robustness needs images that are labelled with the model's classes."
-            )
-        order = np.random.default_rng(0).permutation(known)
+            raise InputError("task=robustness needs images labelled with the model's classes.")
+        order, count = np.random.default_rng(0).permutation(known), min(self.samples, len(known))
         kinds = [("none", 0), *((name, level) for name in NAMES for level in self.severities)]
-        for number, (name, level) in enumerate(kinds):
-            count = min(self.samples, len(order))
+        for number, (damage, severity) in enumerate(kinds):
             chosen = order.take(np.arange(count) + number * count, mode="wrap")
+            samples, _ = inputs.check(context.samples[chosen].x)
             images = ImageInputs.observe(
-                model.inputs, *model.inputs.check(samples[chosen].x)
-            ).values
-            damaged: Tensor = corrupt(images, name, level) if level else images
-            yield _Cell(name, level, damaged.permute(0, 2, 3, 1).numpy(), targets[chosen])
+                inputs, samples
+            ).values  # upright, also for a model of rows
+            images = corrupt(images, damage, severity) if severity else images
+            yield damage, severity, images.permute(0, 2, 3, 1).numpy(), targets[chosen]
 
 
 def _feed_forward(model: GenerativeClassifier, images: np.ndarray) -> np.ndarray:
-    with model.inferring(steps=0, start={"part": "guess"}):
+    with model.inferring(steps=0):
         return model.predict_proba(images)
 
 
@@ -141,51 +108,15 @@ def _filtered(model: Classifier, images: np.ndarray) -> np.ndarray:
     return model.predict_proba(median_filter(images, (1, 3, 3, 1)))
 
 
-def _curves(cells: list[_Cell], table: dict[str, list[float]]) -> Picture:
-    from pplightning.report import charts
+def _score(trials: list[Trial], classes: int) -> Findings:
+    from torchmetrics.functional.classification import multiclass_calibration_error
 
-    panels = {}
-    for damage in NAMES:
-        chosen = [i for i, cell in enumerate(cells) if cell.damage in ("none", damage)]
-        panels[damage.replace("_", " ")] = {
-            name: {cells[i].severity: scores[i] for i in chosen} for name, scores in table.items()
-        }
-    caption = "Severity 0 is the clean images. No model was trained on this damage or told of it."
-    return Picture("robustness", "Accuracy against severity", caption, [charts.severities(panels)])
-
-
-def _second_looks(
-    model: GenerativeClassifier,
-    cells: list[_Cell],
-    before: list[np.ndarray],
-    after: list[np.ndarray],
-) -> list[Picture]:
-    """For each kind of damage, the first image that the feed-forward pass misreads."""
-    from pplightning.report.canvas import short
-    from pplightning.report.samples import Cell, grid
-
-    rows: list[list[Cell]] = [[], [], []]
-    shown = set()
-    for cell, first, second in reversed(list(zip(cells, before, after, strict=True))[1:]):
-        for i in np.flatnonzero(first.argmax(1) != cell.targets)[: cell.damage not in shown]:
-            shown.add(cell.damage)
-            belief, draw = model.explain(cell.images[i : i + 1]), model.inputs.drawable
-            wrong, right = (short(model.classes[p[i].argmax()], 10) for p in (first, second))
-            truth, fixed = (
-                short(model.classes[cell.targets[i]], 10),
-                second[i].argmax() == cell.targets[i],
-            )
-            name = max(cell.damage.removesuffix("_occluder").split("_"), key=len)
-            rows[0].insert(0, Cell(draw(belief.observed[0]), f"{name}: {truth}\nseen as {wrong}"))
-            rows[1].insert(
-                0, Cell(draw(belief.best(belief.prediction)[0]), f"read as {right}", marked=fixed)
-            )
-            rows[2].insert(0, Cell(draw(belief.distrust()[0])))
-    if not shown:
-        return []
-    caption = (
-        "For each kind of damage, the first image that the feed-forward pass gets wrong. Inference "
-        "then explains it, distrusting what is white in the last row. Green marks a right answer."
-    )
-    png = grid("image", rows, ["feed-forward", "inferred", "distrusted"])
-    return [Picture("second_look", "A second look at damaged images", caption, [png])]
+    findings, truth = Findings(), torch.from_numpy(np.concatenate([t.targets for t in trials]))
+    for name in trials[0].answers:
+        answers = torch.from_numpy(np.concatenate([t.answers[name] for t in trials])).clamp(0, 1)
+        error = multiclass_calibration_error(answers, truth, classes)
+        findings.metrics[f"damaged/{name}/accuracy"] = float(
+            np.mean([t.accuracy(name) for t in trials])
+        )
+        findings.metrics[f"damaged/{name}/calibration_error"] = error.item()
+    return findings

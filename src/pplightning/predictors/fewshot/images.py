@@ -10,7 +10,8 @@ from torch import Tensor
 
 from pplightning.inference import Deformation, Observation
 from pplightning.inference.belief import Solution, concatenate
-from pplightning.inference.deformations import ImageWarp, unit_norm
+from pplightning.inference.deformations.images import ImageWarp
+from pplightning.inference.filters import unit_norm
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.predictors.fewshot.experts import Exemplars, FewShotExperts, Verdict, mixture
 from pplightning.registry import Spec, build, construct, register

@@ -168,7 +168,8 @@ class SequenceExperts(FewShotExperts):
         examples, pairs = generator.examples, []
         for label in range(len(self.classes)):
             own = (self.owners == label).nonzero()[:, 0]
-            apart = torch.cdist(*[examples[own].flatten(1)] * 2).fill_diagonal_(torch.inf)
+            flat = examples[own].flatten(1)
+            apart = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
             near = own[apart.topk(min(_SIBLINGS, len(own) - 1), largest=False).indices]
             pairs.append(torch.stack([own[:, None].expand_as(near), near], 2).flatten(0, 1))
         chosen = torch.cat(pairs)

@@ -1,9 +1,5 @@
-"""Deformations of sequences (channels, time) and of images (channels, height, width).
+"""Deformations of images (channels, height, width)."""
 
-Each is defined on the unit interval or square, so one θ means the same at any resolution.
-"""
-
-import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -11,83 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pplightning.inference.filters import blurred, differences, unit_norm
 from pplightning.inference.parts import Deformation
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
-
-
-@lru_cache(32)
-def differences(length: int) -> Tensor:
-    """x @ differences(length) is the slope of x along its last axis, a step at a time."""
-    with torch.inference_mode(False):
-        return torch.gradient(torch.eye(length), dim=1)[0]
-
-
-@register("time_warp")
-class TimeWarp(Deformation):
-    """g(t) ← g(t + spread · Σₖ θₖ cos(πkt) / √max(k, 1)), for t in [0, 1] and k from 0."""
-
-    block = "warp"
-
-    def __init__(self, cosines: int = 3, spread: float = 0.09) -> None:
-        self.cosines, self.spread = cosines, spread
-        self._bases: dict[int, Tensor] = {}
-
-    def size(self, shape: torch.Size) -> int:
-        return self.cosines
-
-    def _basis(self, like: Tensor) -> Tensor:
-        """Each cosine's displacement, in steps: (cosines, time)."""
-        if (steps := like.shape[-1]) not in self._bases:
-            k = torch.arange(self.cosines)[:, None]
-            waves = torch.cos(math.pi * k * torch.linspace(0, 1, steps)) / k.clamp(min=1).sqrt()
-            self._bases[steps] = waves * self.spread * (steps - 1)
-        return self._bases[steps].to(like)
-
-    def _times(self, like: Tensor, state: State) -> Tensor:
-        steps = torch.arange(like.shape[-1], device=like.device)
-        return (steps + state.latents[self.block] @ self._basis(like))[:, :, None]
-
-    def deform(self, prediction: Tensor, state: State) -> Tensor:
-        last = prediction.shape[-1] - 1
-        times = self._times(prediction, state).nan_to_num().clamp(0, last)
-        before = times.detach().long().clamp(max=last - 1)
-        index = before.expand_as(prediction)
-        return prediction.gather(3, index).lerp(
-            prediction[..., 1:].gather(3, index), times - before
-        )
-
-    def tangents(self, prediction: Tensor, state: State) -> Tensor:
-        slope = differences(prediction.shape[-1]).to(prediction)
-        # The warped prediction's slope is the original's, times the pace of the warp.
-        pace = (self._times(prediction, state) @ slope).clamp(min=0.3)
-        return (prediction @ slope / pace)[:, :, None] * self._basis(prediction)[:, None]
-
-
-@register("channel_map")
-class ChannelMap(Deformation):
-    """g ← (I + spread · Θ) g: a small linear map of the channels, such as a turned sensor's."""
-
-    block = "channels"
-
-    def __init__(self, spread: float = 0.1) -> None:
-        self.spread = spread
-
-    def size(self, shape: torch.Size) -> int:
-        return shape[0] ** 2
-
-    def _map(self, like: Tensor, state: State) -> Tensor:
-        count = like.shape[2]
-        change = state.latents[self.block].unflatten(2, (count, count))
-        return torch.eye(count).to(like) + self.spread * change
-
-    def deform(self, prediction: Tensor, state: State) -> Tensor:
-        return self._map(prediction, state) @ prediction
-
-    def tangents(self, prediction: Tensor, state: State) -> Tensor:
-        original = torch.linalg.solve_ex(self._map(prediction, state), prediction).result
-        rows = torch.eye(prediction.shape[2]).to(prediction) * self.spread
-        return torch.einsum("ic,shjt->shijct", rows, original).flatten(2, 3)
 
 
 @register("image_warp")
@@ -175,8 +98,71 @@ class ImageWarp(Deformation):
         return curvature, pull.flatten(2)
 
 
-def unit_norm(images: Tensor) -> Tensor:
-    return images / torch.linalg.vector_norm(images, dim=(1, 2, 3), keepdim=True).clamp(min=1e-6)
+@register("pose")
+class Pose(Deformation):
+    """Moves, turns and scales an image. The spreads are in half-widths, radians and log size."""
+
+    block = "pose"
+
+    def __init__(self, shift: float = 0.22, turn: float = 0.25, size: float = 0.12) -> None:
+        self.spreads = torch.tensor([shift, shift, turn, size])
+
+    def size(self, shape: torch.Size) -> int:
+        return 4
+
+    def deform(self, prediction: Tensor, state: State) -> Tensor:
+        theta = state.latents[self.block].flatten(0, 1)
+        right, below, turn, size = (theta * self.spreads.to(theta)).unbind(1)
+        cos, sin = turn.cos() * size.exp(), turn.sin() * size.exp()
+        maps = torch.stack([right, below, cos, sin, -sin, cos], 1).view(-1, 3, 2)
+        places = _quadratics(*prediction.shape[3:])[:3].T.to(theta) @ maps
+        grid = places.unflatten(1, prediction.shape[3:])
+        moved = functional.grid_sample(prediction.flatten(0, 1), grid, "bilinear", "border", True)
+        return moved.view(prediction.shape)
+
+
+@register("lighting")
+class Lighting(Deformation):
+    """g ← g · (1 + a gain that is linear over the image) + an offset that is quadratic."""
+
+    block = "light"
+
+    def __init__(self, gain: float = 0.25, offset: float = 0.12) -> None:
+        self.gain, self.offset = gain, offset
+
+    def size(self, shape: torch.Size) -> int:
+        return 9
+
+    def deform(self, prediction: Tensor, state: State) -> Tensor:
+        theta, size = state.latents[self.block], prediction.shape[3:]
+        basis = _quadratics(*size).to(prediction)
+        gain = (theta[..., :3] @ (self.gain * basis[:3]) + 1).unflatten(2, (1, *size))
+        offset = (theta[..., 3:] @ (self.offset * basis)).unflatten(2, (1, *size))
+        return torch.addcmul(offset, prediction, gain)
+
+
+@lru_cache
+def _quadratics(height: int, width: int) -> Tensor:
+    with torch.inference_mode(False):
+        y, x = torch.meshgrid(*(torch.linspace(-1, 1, n) for n in (height, width)), indexing="ij")
+        return torch.stack([x**0, x, y, x * y, x * x - 1 / 3, y * y - 1 / 3]).flatten(1)
+
+
+@register("defocus")
+class Defocus(Deformation):
+    """g ← g + spread · θ · (blur(g) − g), for a Gaussian blur of `width` pixels."""
+
+    block = "focus"
+
+    def __init__(self, width: float = 1.6, spread: float = 0.4) -> None:
+        self.width, self.spread = width, spread
+
+    def size(self, shape: torch.Size) -> int:
+        return 1
+
+    def deform(self, prediction: Tensor, state: State) -> Tensor:
+        amount = self.spread * state.latents[self.block][..., None, None]
+        return prediction.lerp(blurred(prediction, self.width), amount)
 
 
 def _points(height: int, width: int) -> Tensor:

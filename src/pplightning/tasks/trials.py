@@ -1,0 +1,77 @@
+"""The answers to one kind and severity of damage, and the figures made of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pplightning.predictors.classifier import GenerativeClassifier
+from pplightning.report import charts
+from pplightning.report.canvas import short
+from pplightning.report.content import Picture
+from pplightning.report.samples import Cell, grid
+
+
+@dataclass(frozen=True)
+class Trial:
+    damage: str
+    severity: int
+    images: np.ndarray
+    targets: np.ndarray
+    answers: dict[str, np.ndarray]  # each reader's class probabilities
+
+    def right(self, reader: str) -> np.ndarray:
+        return self.answers[reader].argmax(1) == self.targets
+
+    def accuracy(self, reader: str) -> float:
+        return float(self.right(reader).mean())
+
+
+def curves(trials: list[Trial]) -> Picture:
+    """The first trial is of clean images, and starts every curve."""
+    clean, *damaged = trials
+    panels = {
+        damage.replace("_", " "): {
+            reader: {
+                t.severity: t.accuracy(reader) for t in trials if t.damage in (damage, clean.damage)
+            }
+            for reader in clean.answers
+        }
+        for damage in dict.fromkeys(trial.damage for trial in damaged)
+    }
+    caption = "Severity 0 is the clean images. No model was trained on this damage or told of it."
+    return Picture("robustness", "Accuracy against severity", caption, [charts.severities(panels)])
+
+
+def second_looks(
+    model: GenerativeClassifier, trials: list[Trial], before: str, after: str
+) -> list[Picture]:
+    """For each kind of damage at its worst, the first image that the reader `before` gets wrong."""
+    misread = {trial.damage: trial for trial in trials if not trial.right(before).all()}
+    columns, draw = [], model.inputs.drawable
+    for damage, trial in misread.items():
+        index = int(trial.right(before).argmin())
+        belief = model.explain(trial.images[index : index + 1])
+        places = [
+            trial.targets[index],
+            *(trial.answers[r][index].argmax() for r in (before, after)),
+        ]
+        truth, first, second = (short(label, 10) for label in model.classes[places])
+        name = max(damage.removesuffix("_occluder").split("_"), key=len)
+        prediction = draw(belief.best(belief.prediction)[0])
+        columns.append(
+            [
+                Cell(draw(belief.observed[0]), f"{name}\ntrue: {truth}\nread: {first}"),
+                Cell(prediction, f"read: {second}", marked=bool(trial.right(after)[index])),
+                Cell(draw(belief.distrust()[0])),
+            ]
+        )
+    if not columns:
+        return []
+    caption = (
+        "For each kind of damage, the first image that the feed-forward pass gets wrong. Inference "
+        "then explains it, distrusting what is white in the last row. Green marks a right answer."
+    )
+    png = grid(
+        "image", list(zip(*columns, strict=True)), ["feed-forward", "inferred", "distrusted"]
+    )
+    return [Picture("second_look", "A second look at damaged images", caption, [png])]

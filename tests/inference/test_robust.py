@@ -1,0 +1,110 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy import fft, stats
+from sklearn.linear_model import Lasso
+
+from pplightning.inference import Block, Engine, Observation, State
+from pplightning.inference.deformations.images import Pose
+from pplightning.inference.field import FieldUpdate, GaussianField, Trusted, painted
+from pplightning.inference.filters import blurred
+from pplightning.inference.likelihoods import Gaussian
+from pplightning.inference.priors import Flat, Normal, Sparse
+from pplightning.inference.robust import Robust
+from pplightning.inference.solvers import Euler
+from pplightning.networks.sparse import PatchDictionary
+from pplightning.predictors.perception import PatchCode
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_the_robust_energy_sums_over_every_occluder():
+    x, prediction = torch.rand(2, 1, 1, 12, 12).double()
+    x[..., 2:7, 3:9] = 0.9
+    likelihood, state = Robust(floor=0.1, occluder=5), State.of(noise=torch.zeros(1, 1, 2).double())
+    found = likelihood.energy(prediction[None], state, Observation(x)).item()
+
+    image, rate = x[0, 0].numpy(), 1 / (1 + np.exp(3))
+    logs = np.log((1 - rate) * stats.norm(prediction[0, 0], np.hypot(0.1, 0.15)).pdf(image) + rate)
+    runs = [slice(a, a + n) for n in range(2, 8) for a in range(13 - n)]
+    totals = [logs.sum()]
+    for box in itertools.product(runs, runs):
+        own = stats.norm(image[box].mean(), np.hypot(image[box].std(), 0.1)).logpdf(image[box])
+        totals.append(logs.sum() - logs[box].sum() + own.sum() - 5)
+    assert found == pytest.approx(-np.logaddexp.reduce(totals))
+    precision = likelihood.precision(prediction[None], state, Observation(x))[0, 0, 0]
+    assert precision[2:7, 3:9].max() < 0.05 * precision.max()
+
+
+def test_a_pose_shifts_and_turns():
+    image = torch.rand(1, 1, 1, 9, 9)
+
+    def posed(*theta):
+        return Pose(1, 1, 1).deform(image, State.of(pose=torch.tensor([[theta]])))
+
+    torch.testing.assert_close(posed(0.5, 0, 0, 0)[..., :-2], image[..., 2:])
+    torch.testing.assert_close(posed(0, 0, torch.pi / 2, 0), image.rot90(1, (3, 4)))
+
+
+def scenes(count):
+    """Smooth colour images with some fine detail."""
+    grey = sum(w * blurred(torch.randn(count, 1, 24, 24), w) for w in (0.5, 1.5, 4))
+    return (0.5 + 0.2 * grey + 0.5 * blurred(torch.randn(count, 3, 24, 24), 4)).clamp(0, 1)
+
+
+@pytest.fixture
+def field():
+    field = GaussianField([3, 24, 24])
+    field.fit(scenes(300))
+    return field
+
+
+def test_the_fields_basis_is_the_cosine_transform(field):
+    x = scenes(2)
+    waves = fft.dctn((x - field.mean).numpy(), axes=(2, 3), norm="ortho")
+    expected = np.einsum("ck,nchw->nkhw", field.colours, waves)
+    np.testing.assert_allclose(field.analyse(x), expected, atol=1e-4)
+    torch.testing.assert_close(field.synthesise(field.analyse(x)), x)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda x: x + 0.2 * torch.randn_like(x),
+        lambda x: x.where(torch.rand_like(x) > 0.2, torch.rand_like(x).round()),
+        lambda x: x.index_fill(3, torch.tensor([5, 11, 17]), 1),
+        lambda x: (blurred(x, 1.0) * 255).round() / 255,
+    ],
+    ids=["noise", "impulses", "lines", "blur"],
+)
+def test_a_field_undoes_damage_that_it_was_not_told_of(field, damage):
+    clean = scenes(6)
+    x, update = damage(clean), FieldUpdate()
+    blocks = {"code": Block(Normal(), update)} | dict.fromkeys(
+        ("noise", "trust"), Block(Flat(), update)
+    )
+    belief = Engine(field, Trusted(), blocks, 8).explain(Observation(x))
+    restored = field.sharpened(belief.prediction[:, 0].lerp(x, belief.latents["trust"][:, 0]))
+    assert (restored - clean).square().mean() < 0.7 * (x - clean).square().mean()
+
+
+def test_paint_is_found_but_a_sky_is_left():
+    x = scenes(2)
+    x[0, :, 8:15, 6:14], x[1, :, :7] = 0.3, 1
+    expected = torch.zeros(2, 1, 24, 24)
+    expected[0, :, 8:15, 6:14] = 1
+    assert torch.equal(painted(x), expected)
+
+
+def test_inference_on_a_patch_solves_the_lasso():
+    dictionary, patch = PatchDictionary([1], 12, sparsity=0.3), torch.randn(1, 1, 36)
+    blocks = {"code": Block(Sparse(0.3), Euler(0.3))}
+    found = Engine(PatchCode(dictionary), Gaussian(), blocks, 100).solve(Observation(patch))
+    lasso = Lasso(0.3 / 36, fit_intercept=False, positive=True, tol=1e-8)
+    lasso.fit(dictionary.atoms.detach().T, patch[0, 0])
+    np.testing.assert_allclose(found.state.latents["code"].flatten(), lasso.coef_, atol=1e-3)

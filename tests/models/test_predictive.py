@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+import pplightning
+from pplightning.data.corruptions import corrupt
+from pplightning.inference import Status
+from tests.commands import PREDICTIVE, checkpoint, infer, metrics, rows, train
+
+
+@pytest.fixture(scope="module")
+def model(objects_run):
+    return pplightning.load(objects_run)
+
+
+def damaged(digits, name, severity, count=40):
+    images = torch.tensor(digits[0][:count, None] / 255).float()
+    return corrupt(images, name, severity)[:, 0].numpy(), digits[1][:count]
+
+
+def test_clean_images_stop_at_the_first_pass(model, digits):
+    x, y = (array[:60] for array in digits)
+    belief = model.explain(x)
+    stopped = (belief.iterations == 0).numpy()
+    assert stopped.mean() > 0.9 and (belief.status[stopped] == Status.CONVERGED).all()
+    with model.inferring(steps=0):
+        np.testing.assert_allclose(
+            model.predict_proba(x)[stopped], belief.probabilities[stopped], atol=1e-5
+        )
+    assert (model.predict(x) == y).mean() > 0.9
+
+
+@pytest.mark.parametrize("name", ["impulse_noise", "lines", "shift"])
+def test_inference_reads_what_the_feed_forward_pass_cannot(model, digits, name):
+    x, y = damaged(digits, name, 3)
+    with model.inferring(steps=0):
+        before = (model.predict(x) == y).mean()
+    assert (model.predict(x) == y).mean() > max(0.6, before + 0.15)
+
+
+def test_the_damage_is_what_gets_distrusted(model, digits):
+    x = digits[0][:10].copy()
+    x[:, :, 2] = 255
+    distrust = model.explain(x).distrust()[:, 0]
+    assert distrust[..., 2].mean() > 0.9 and distrust[..., 6:].mean() < 0.15
+
+
+def test_the_head_leaves_the_features_alone_and_the_control_replaces_them(objects_run, tmp_path):
+    key, short = (
+        "dictionary.encoder.weight",
+        ("trainer.limit_train_batches=1", "trainer.max_epochs=1"),
+    )
+    first = checkpoint(objects_run / "features", "best")["state_dict"]
+    whole = checkpoint(objects_run)["state_dict"]
+    for name, value in first.items():
+        assert torch.equal(value, whole[name.replace("predictor.", "predictor.perception.")])
+    settings = (*PREDICTIVE, *short, f"features={objects_run}", "model.untrained=true")
+    train(tmp_path / "control", *settings).succeeds()
+    control = checkpoint(tmp_path / "control")["state_dict"]
+    assert not torch.equal(control[f"predictor.perception.{key}"], first[f"predictor.{key}"])
+
+
+def test_robustness_compares_runs_on_the_same_images(objects_run, supervised_run, tmp_path):
+    arguments = ("task=robustness", "samples=3", f"others=[{supervised_run}]")
+    infer(out := tmp_path / "out", f"model={objects_run}", *arguments).succeeds()
+    table = rows(out / "robustness.csv")
+    readers = ["predictive_mnist, feed-forward", "predictive_mnist", "supervised_mnist"]
+    assert list(table[0])[2:] == [*readers, "supervised_mnist, median filter"] and len(table) == 34
+    mean = np.mean([float(row["predictive_mnist"]) for row in table[1:]])
+    assert metrics(out)["damaged/predictive_mnist/accuracy"] == pytest.approx(mean)
+    assert (out / "figures/robustness.png").exists() and (out / "figures/second_look.png").exists()
+
+
+@pytest.mark.parametrize("world", ["objects", "scenes"])
+def test_the_thesiss_tasks_work_in_both_worlds(request, tmp_path, world):
+    run = f"model={request.getfixturevalue(f'{world}_run')}"
+    infer(tmp_path / "explain", run, "task=explain", "inference.steps=2").succeeds()
+    assert (tmp_path / "explain/figures/explanation.png").exists()
+    infer(
+        tmp_path / "morph", run, "task=morph", "source=1", "target=0", "steps=30", "report=false"
+    ).succeeds()
+    course = rows(tmp_path / "morph/morph.csv")
+    assert float(course[-1]["free_energy"]) < float(course[0]["free_energy"])
+    infer(tmp_path / "restore", run, "task=restore", "steps=10", "report=false").succeeds()
+    errors = metrics(tmp_path / "restore")
+    assert errors["restore/error_shown_whole"] < errors["restore/error_before"]
