@@ -1,4 +1,4 @@
-"""Write the papers' result tables from finished runs: python benchmarks/tables.py FOLDER"""
+"""Write the result tables from finished runs: python benchmarks/tables.py FOLDER"""
 
 import json
 import statistics
@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 from measuring import ROOT, publish, spread, verdict
 
@@ -24,6 +25,7 @@ class Run:
     config: dict[str, Any]
     metrics: dict[str, float]
     record: dict[str, Any]
+    folder: Path
 
     def setting(self, key: str) -> Any:
         return reduce(lambda level, name: level.get(name), key.split("__"), self.config)
@@ -37,6 +39,7 @@ def read_runs(folder: Path) -> list[Run]:
                 json.loads(path.with_name(name).read_text())
                 for name in ("metrics.json", "run.json")
             ),
+            path.parent,
         )
         for path in sorted(folder.rglob("config.yaml"))
         if path.with_name("metrics.json").exists()
@@ -160,7 +163,41 @@ def noise(runs: list[Run]) -> None:
     publish("noise", ["Data", "Output noise", "Input noise 0", "0.1", "0.2"], rows)
 
 
+def predictive(runs: list[Run]) -> None:
+    rows = []
+    for data, shots, untrained in product(("mnist", "cifar"), (None, 100, 10), (False, True)):
+        name, labels = f"predictive_{data}", f"{shots} a class" if shots else "all"
+        for run in having(runs, name=name, seed=0, data__shots=shots, model__untrained=untrained):
+            scores = [values([run], f"test/{kind}accuracy") for kind in ("", "feedforward_")]
+            rivals = values(having(runs, name=f"vgg16_{data}", seed=0, data__shots=shots))
+            features = "random" if untrained else "learnt"
+            cells = (spread(score, digits=2) for score in (*scores, rivals))
+            rows.append([f"`{name}`", features, labels, *cells])
+    header = ["Experiment", "Dictionary", "Labels", "Accuracy", "Feed-forward pass", "VGG16"]
+    publish("predictive", header, rows)
+
+
+def damaged(runs: list[Run]) -> None:
+    for run in (
+        run for run in runs if run.config.get("split") == "test" and "others" in run.config
+    ):
+        table = pd.read_csv(run.folder / "robustness.csv").drop(columns="severity")
+        means = table.groupby("damage", sort=False).mean()
+        readers = list(means.columns)
+        rows = [
+            [damage.replace("_", " "), *(spread([score]) for score in scores)]
+            for damage, scores in means.iterrows()
+        ]
+        for label, metric, scale, digits in (
+            ("**Mean over the damage**", "accuracy", 100, 1),
+            ("Calibration error", "calibration_error", 1, 3),
+        ):
+            found = (values([run], f"damaged/{reader}/{metric}") for reader in readers)
+            rows.append([label, *(spread(value, scale, digits) for value in found)])
+        publish(f"damaged {readers[1]}", ["Damage", *readers], rows)
+
+
 if __name__ == "__main__":
     finished = read_runs(Path(sys.argv[1]))
-    for table in (thesis, morphs, egem, noise):
+    for table in (thesis, morphs, egem, noise, predictive, damaged):
         table(finished)
