@@ -1,6 +1,7 @@
 """Write the result tables from finished runs: python benchmarks/tables.py FOLDER"""
 
 import json
+import re
 import statistics
 import sys
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ class Run:
     metrics: dict[str, float]
     record: dict[str, Any]
     folder: Path
+
+    def choices(self, group: str) -> list[str]:
+        """The files of a config group that its command chose."""
+        return re.findall(rf"\b{group}=(\w+)", self.record["command"])
 
     def setting(self, key: str) -> Any:
         return reduce(lambda level, name: level.get(name), key.split("__"), self.config)
@@ -153,7 +158,7 @@ def egem(runs: list[Run]) -> None:
 def noise(runs: list[Run]) -> None:
     rows = []
     for data in SETS:
-        grid = having(runs, "val/accuracy", name=f"egem_{data}", score=["val"])
+        grid = having(runs, "val/accuracy", name=f"egem_{data}", score=["val"], compare=False)
         for output in sorted({run.setting("model__output_noise") for run in grid}):
             cells = (
                 having(grid, "val/accuracy", model__input_noise=level, model__output_noise=output)
@@ -161,6 +166,20 @@ def noise(runs: list[Run]) -> None:
             )
             rows.append([data, output, *(spread(values(cell, "val/accuracy")) for cell in cells)])
     publish("noise", ["Data", "Output noise", "Input noise 0", "0.1", "0.2"], rows)
+
+
+def generators(runs: list[Run]) -> None:
+    scored = having(runs, "val/accuracy", score=["val"], data__part="characters")
+    lstms = having(scored, "val/accuracy", name="egem_characters", compare=True)
+    rows = [
+        [f"LSTM, `inference={name}`", [run for run in lstms if name in run.choices("inference")]]
+        for name in ("egem", "egem_bank", "egem_warp")
+    ]
+    rows.append(
+        ["Exemplars, the default", having(scored, "val/accuracy", name="experts_characters")]
+    )
+    cells = ([label, spread(values(found, "val/accuracy"))] for label, found in rows)
+    publish("generators", ["Generator", "Characters"], cells)
 
 
 def predictive(runs: list[Run]) -> None:
@@ -199,5 +218,5 @@ def damaged(runs: list[Run]) -> None:
 
 if __name__ == "__main__":
     finished = read_runs(Path(sys.argv[1]))
-    for table in (thesis, morphs, egem, noise, predictive, damaged):
+    for table in (thesis, morphs, egem, noise, generators, predictive, damaged):
         table(finished)

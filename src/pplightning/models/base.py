@@ -84,12 +84,13 @@ class TrainedModel(LightningModule, Model):
                     len(predictor.classes), average="micro", validate_args=False
                 )
         self.metrics: Any = nn.ModuleDict(metrics)
-        self._validated = False
+        self._stages: set[str] = set()  # those with metrics that are not logged yet
 
     @abstractmethod
     def losses(self, x: Tensor, y: Tensor) -> Losses: ...
 
     def _step(self, stage: str, batch: Batch) -> Tensor:
+        self._stages.add(stage)
         losses = self.losses(as_float(batch.x), batch.y)
         if count := len(batch.y):  # a rank's part of the last batch may be empty
             for name, value in losses.terms.items():
@@ -116,7 +117,6 @@ class TrainedModel(LightningModule, Model):
 
     def validation_step(self, batch: Batch, index: int) -> None:
         self._reseed(1, index)
-        self._validated = True
         self._step("val", batch)
 
     def predict_step(self, batch: Batch, index: int) -> Tensor:
@@ -125,10 +125,13 @@ class TrainedModel(LightningModule, Model):
         with self.predictor.evaluating():
             return self.predictor.read(Observation(as_float(batch.x))).probabilities
 
+    def on_train_epoch_end(self) -> None:
+        if self._stages:  # no callback has asked for the metrics
+            self.close_epoch()
+
     def close_epoch(self) -> dict[str, float]:
         """Log, return and reset the epoch's metrics, over all ranks."""
-        stages = ("train", "val") if self._validated else ("train",)
-        values, self._validated = {}, False
+        values, stages, self._stages = {}, tuple(self._stages), set()
         for name, metric in self.metrics.items():
             if name.startswith(stages):
                 values[name] = metric.compute().item()

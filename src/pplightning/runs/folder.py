@@ -20,14 +20,15 @@ from pplightning.runs.job import Job
 
 FORMAT = 1
 _RECORDS = ("config.yaml", "run.json")
+_TABLES = ("predictions", "history", "explain", "morph", "restored", "robustness")
 _RESULTS = (
     "checkpoints",
     "vae",
     "features",
     "figures",
     "metrics.json",
-    "predictions.csv",
     "report.html",
+    *(f"{name}.csv" for name in _TABLES),
 )
 _DEFINING = ("model", "pretrain", "data", "seed", "checkpoint", "task", "input")
 _LIBRARIES = ("pplightning", "torch", "lightning", "hydra-core", "torchmetrics", "numpy", "wandb")
@@ -54,7 +55,7 @@ def claimed(job: Job, hardware: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     raise InputError(
                         f"{folder} holds a run with another {key}. Choose another folder."
                     )
-        for leftover in folder.rglob(".*.partial"):  # from a process that was killed mid-write
+        for leftover in folder.rglob(".*.partial") if job.resumed else ():  # of a killed process
             leftover.unlink()
         try:
             yield _record(job, hardware)
