@@ -7,8 +7,8 @@ start: {part: pose_bank, codes: 1000, poses: 100, groups: 24}
 prune: [[0, 10], [6, 4]]
 deformations: [{part: pose}, {part: defocus}, {part: lighting}]
 blocks:
-  code: {prior: {part: normal}, update: {part: adam, rate: 0.2, betas: [0.7, 0.95]}}
-  pose: {prior: {part: normal}, update: {part: adam, rate: 0.12, betas: [0.7, 0.95]}}
+  code: {prior: {part: normal, scale: 0.8}, update: {part: adam, rate: 0.2, betas: [0.7, 0.95]}}
+  pose: {prior: {part: normal, scale: 0.8}, update: {part: adam, rate: 0.12, betas: [0.7, 0.95]}}
   focus: {prior: {part: normal}, update: {part: adam, rate: 0.3, betas: [0.7, 0.95]}}
   light: {prior: {part: normal}, update: {part: adam, rate: 0.25, betas: [0.7, 0.95]}}
   noise: {prior: {part: normal}, update: {part: adam, rate: 0.25, betas: [0.7, 0.95]}}

@@ -86,7 +86,7 @@ def _main(name: str, function: Callable[[DictConfig], None]) -> None:
     unfinished = 0
     try:
         for arguments in sweep.commands(sys.argv[1:], CONF / "sweep"):
-            sys.argv[1:] = arguments
+            sys.argv[1:] = _anchored(arguments)
             hydra.main(str(CONF), name, version_base="1.3")(function)()
     except InputError as error:
         sys.exit(f"Error: {error}")
@@ -97,6 +97,20 @@ def _main(name: str, function: Callable[[DictConfig], None]) -> None:
             unfinished = summarise(SweepFolder.paths.pop())
     if unfinished:
         sys.exit(1)
+
+
+def _anchored(arguments: list[str]) -> list[str]:
+    """Hydra tries a sweep's fixed settings on the default config, which may lack them.
+
+    So the first value of a swept `experiment` or `task` goes before it, as a fixed one. Hydra tries
+    them on that, and the sweep then overrides it.
+    """
+    anchored = []
+    for given in arguments:
+        if swept := re.match(r"((?:experiment|task)=\w+),", given):
+            anchored.append(swept[1])
+        anchored.append(given)
+    return anchored
 
 
 def _quoted(override: str) -> str:

@@ -35,6 +35,7 @@ def test_the_robust_energy_sums_over_every_occluder():
     totals = [logs.sum()]
     for box in itertools.product(runs, runs):
         own = stats.norm(image[box].mean(), np.hypot(image[box].std(), 0.1)).logpdf(image[box])
+        own += np.log((1 - rate) * 0.1 / np.hypot(0.1, 0.15))
         totals.append(logs.sum() - logs[box].sum() + own.sum() - 5)
     assert found == pytest.approx(-np.logaddexp.reduce(totals))
     precision = likelihood.precision(prediction[None], state, Observation(x))[0, 0, 0]

@@ -59,7 +59,8 @@ def test_launchers_give_the_same_results_and_one_wandb_run_a_job(
 
 def test_a_named_sweep_runs_its_grids_into_one_summary(tmp_path):
     (tmp_path / "mine.yaml").write_text(
-        "- experiment=nearest_mnist data.shots=1,2 seed=0,1\n"
+        "- experiment=nearest_mnist,nearest_mnist model.distance=euclidean data.classes=null\n"
+        "  data.shots=1,2 seed=0,1\n"
         "- experiment=experts_mnist data.shots=1"
     )
     (place := tmp_path / "work").mkdir()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from pplightning.data.split import Split
 from pplightning.errors import InputError
@@ -73,5 +74,8 @@ def dtw_kmeans(sequences: np.ndarray, count: int, seed: int, averaging: str) -> 
         max_iter=10,
         random_state=seed,
     )
+    threads = torch.get_num_threads()
     with warnings.catch_warnings(action="ignore"):
-        return clustering.fit(sequences.astype(float))
+        clustering.fit(sequences.astype(float))
+    torch.set_num_threads(threads)  # Numba has reset the OpenMP that it shares with torch
+    return clustering

@@ -30,7 +30,7 @@ class Robust(Likelihood):
     `occluder` nats, and the boxes are summed over. `floor` is the generator's own error.
     """
 
-    def __init__(self, floor: float = 0.22, occluder: float = 25.0) -> None:
+    def __init__(self, floor: float = 0.18, occluder: float = 5.0) -> None:
         self.floor, self.occluder = floor, occluder
 
     def initial(self, state: State, observed: Observation) -> dict[str, Tensor]:
@@ -56,7 +56,11 @@ class Robust(Likelihood):
         appearance = (-0.5 * count * ((2 * math.pi * own).log() + spread / own)).sum(
             1, keepdim=True
         )
-        odds = appearance - self.occluder - down @ logs.sum(2) @ across.T
+        # A box pays what a perfect prediction pays for noise, or it would settle on empty ground.
+        perfect = observed.masked(
+            (height * (2 * math.pi) ** 0.5 * self.floor).log().expand_as(logs)
+        )
+        odds = appearance - self.occluder + down @ (perfect - logs).sum(2) @ across.T
         return variance, inlier / (inlier + rate).detach(), logs, odds
 
     def energy(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:

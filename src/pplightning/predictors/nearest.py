@@ -37,6 +37,7 @@ class NearestExemplar(Classifier):
 
             threads = torch.get_num_threads()
             found = dtw_pairwise_distance(x.numpy(), exemplars.numpy(), n_jobs=threads)
+            torch.set_num_threads(threads)  # Numba has reset the OpenMP that it shares with torch
             distances = torch.from_numpy(found)
         else:
             distances = torch.cdist(x.flatten(1), exemplars.flatten(1))
