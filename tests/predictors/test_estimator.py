@@ -58,6 +58,12 @@ def test_units_and_padding_do_not_matter(fitted):
         np.testing.assert_allclose(found, fitted.predict_proba(test), atol=1e-3)
 
 
+def test_padded_input_is_read_by_a_model_of_unpadded_examples(fitted):
+    x, _ = gestures(2, seed=1)
+    padded = np.stack([np.pad(s, ((0, 0), (0, 120 - s.shape[1]))) for s in x])
+    np.testing.assert_array_equal(fitted.predict_proba(padded), fitted.predict_proba(x))
+
+
 def test_rhythms_of_any_phase_are_told_apart():
     random, t = np.random.default_rng(0), np.arange(120)
     y = np.tile([7, 9, 12], 14)

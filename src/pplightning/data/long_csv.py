@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from itertools import islice
@@ -16,13 +18,14 @@ from pplightning.data.split import Split
 from pplightning.errors import InputError
 
 _HEADER_WITHIN = 50  # rows
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 _ROLES = ("id", "label", "time")
 
 
 def read_long_csv(path: Path, text: str, channels: Sequence[str] | None = None) -> Split:
     """Sequences in the order of their first rows. `channels` picks and orders the columns."""
     try:
-        return _sequences(*_table(text), channels)
+        return _sequences(*_table(unicodedata.normalize("NFC", text)), channels)
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -68,19 +71,22 @@ def _table(text: str) -> tuple[pd.DataFrame, str]:
     repeated = (table["id"].str.casefold() == "id") & (
         table.iloc[:, -1].map(_key) == _key(table.columns[-1])
     )
-    return table[~repeated], separator
+    total = table["id"].str.casefold().isin(_TOTALS) & (table.get("label", "") == "")
+    if (dropped := repeated | (total & ~table["id"].duplicated(keep=False))).all():
+        raise InputError("there are no rows under the header.")
+    return table[~dropped], separator
 
 
 def _sequences(table: pd.DataFrame, separator: str, wanted: Sequence[str] | None) -> Split:
     present = {_key(name): name for name in table.columns if name not in _ROLES}
     if wanted is None:
-        channels = [name for name in present.values() if (table[name] != "").any()]
+        channels = [name for name in present.values() if _has_numbers(table[name])]
     elif missing := [name for name in wanted if _key(name) not in present]:
         raise InputError(f"the model's channel {missing[0]!r} is not among {list(table.columns)}.")
     else:
         channels = [present[_key(name)] for name in wanted]
     if not channels:
-        raise InputError("there is no channel beside id, label and time.")
+        raise InputError("no column of numbers stands beside id, label and time.")
 
     # Spreadsheets often give an id or a label in a sequence's first row only.
     ids = table["id"].where(table["id"] != "").ffill()
@@ -106,6 +112,11 @@ def _sequences(table: pd.DataFrame, separator: str, wanted: Sequence[str] | None
         given = table["label"].to_numpy()
         labels = np.array([_label(given[groups[name]], name) for name in names])
     return Split(sequences, labels, np.array(names), channels)
+
+
+def _has_numbers(cells: pd.Series) -> bool:
+    """An empty column, or one of notes, is not a channel."""
+    return any(map(re.compile(r"[+−-]?[.,]?\d[\d\s.,'’eE+-]*").fullmatch, cells))
 
 
 def _label(cells: np.ndarray, name: str) -> str:

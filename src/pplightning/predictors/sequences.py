@@ -195,12 +195,13 @@ def _gains(values: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
 
 
 def _padding(examples: list[np.ndarray]) -> Padding:
-    """What the examples were padded with. A lone channel of fixed length may really rest at 0."""
+    """What sequences like these are padded with. One channel of fixed length may rest at 0."""
     if np.mean([np.isnan(values[:, -1]).all() for values in examples]) > 0.5:
         return "nan"
-    lone = len(examples[0]) == 1 and len({values.shape for values in examples}) == 1
+    if len({values.shape for values in examples}) > 1:
+        return "zeros"  # later input may come padded to one length, even if these are not
     zeros = np.mean([not values[:, -2:].any() or not values[:, :2].any() for values in examples])
-    return "zeros" if zeros > 0.5 and not lone else None
+    return "zeros" if zeros > 0.5 and len(examples[0]) > 1 else None
 
 
 @register("trajectory_inputs")

@@ -39,7 +39,9 @@ def grid(
             corner = left + column * (wide + gap)
             axes = figure.add_axes((corner / width, top / height, wide / width, side / height))
             draw_sample(axes, style, cell.sample, cell.over, cell.under)
-            axes.set_title(cell.title, y=1, pad=3, color=WINNER if cell.marked else "black")
+            longest = max(map(len, cell.title.split("\n")))
+            size = min(9, 112 * (wide + gap) / max(1, longest))  # points, so that it fits the cell
+            axes.set_title(cell.title, y=1, pad=3, size=size, color=WINNER if cell.marked else "k")
             if cell.marked:
                 axes.spines[:].set(color=WINNER, linewidth=3)
             if names and column == 0:

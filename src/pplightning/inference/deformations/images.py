@@ -35,10 +35,12 @@ class ImageWarp(Deformation):
         normalised: bool = False,
     ) -> None:
         self.modes, self.normalised = modes, normalised
-        points = _points(self.GRID, self.GRID).double()
+        # The stretch, and the choice of signs below, make the modes the same on every machine.
+        points = _points(self.GRID, self.GRID).double() * torch.tensor([1, 0.99])
         bumps = (-0.5 * torch.cdist(points, points).square() / reach**2).exp()
         covariance = shift**2 + affine**2 * points @ points.T + elastic**2 * bumps
         variances, vectors = torch.linalg.eigh(covariance)
+        vectors = vectors * ((points @ points.new_tensor([1, 1.7])).exp() @ vectors).sign()
         self._modes = (vectors * variances.clamp(min=0).sqrt()).T.flip(0)[:modes].float()
         self._bases: dict[torch.Size, tuple[Tensor, Tensor, Tensor]] = {}
 
