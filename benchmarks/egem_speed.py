@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from torch import Tensor, nn
 import pplightning
 from pplightning.data.characters import Characters
 from pplightning.networks.lstm import StackedLSTM
+from pplightning.runs.hardware import keep_freed_memory
 
 STEPS, PAPER_TRAINING_STEPS, TIMED_TRAINING_STEPS = 205, 40_000, 2_000
 
@@ -60,6 +63,19 @@ def plain_inference(experts: list[Expert], x: Tensor) -> np.ndarray:
     return torch.stack(errors).argmin(0).numpy()
 
 
+def at_its_best(experts: list[Expert], x: Tensor) -> Callable[[], np.ndarray]:
+    """The plain inference in whichever chunk size and LSTM backend is fastest here."""
+
+    def run(some: list[Expert], chunk: int, onednn: bool) -> np.ndarray:
+        with torch.backends.mkldnn.flags(onednn):
+            return np.concatenate([plain_inference(some, part) for part in x.split(chunk)])
+
+    options = [(min(len(x), chunk), True) for chunk in (64, 128, 256, 512)] + [(len(x), False)]
+    options = list(dict.fromkeys(options))
+    times = medians(*(partial(run, experts[:1], *option) for option in options), repeats=1)
+    return partial(run, experts, *options[times.index(min(times))])
+
+
 def plain_training(exemplars: Tensor) -> None:
     expert = Expert()
     optimizer = torch.optim.Adam(expert.parameters(), 0.01, fused=True)
@@ -83,13 +99,13 @@ def main(folder: Path) -> None:
     x = test[np.random.default_rng(0).permutation(len(test))[:512]].x
     prepared = model.inputs.observe(x).values
     model.predict(x[:32])
-    found = {}
+    found, batched = {}, at_its_best(experts, prepared)
 
     def ours() -> None:
         found["ours"] = model.predict(x)
 
     def plain() -> None:
-        found["plain"] = model.classes[plain_inference(experts, prepared)]
+        found["plain"] = model.classes[batched()]
 
     def banked() -> None:
         bank = yaml.safe_load((ROOT / "conf/inference/egem_bank.yaml").read_text())
@@ -98,9 +114,7 @@ def main(folder: Path) -> None:
 
     banked()
     fast, slow, fastest = medians(ours, plain, banked, repeats=3)
-    one, loop = medians(
-        lambda: model.predict(x[:1]), lambda: plain_inference(experts, prepared[:1]), repeats=9
-    )
+    one, loop = medians(lambda: model.predict(x[:1]), at_its_best(experts, prepared[:1]), repeats=9)
     fit, part = medians(
         lambda: train(folder), lambda: plain_training(model.exemplars[:, 0]), repeats=3
     )
@@ -123,5 +137,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # the baseline's large temporaries gain the most from it
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))

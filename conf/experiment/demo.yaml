@@ -13,4 +13,4 @@ data: {batch_size: 128}
 trainer: {max_epochs: 25}
 show:
   - {part: morph, source: 9, target: 6, steps: 100}
-  - {part: robustness, samples: 20, severities: [2], inference: "${second_look}"}
+  - {part: robustness, samples: 20, severities: [3], inference: "${second_look}"}

@@ -2,6 +2,7 @@
 # from several starts, and the class is averaged over the best explanations.
 steps: 20
 temperature: 6
+level: true  # stretch each image to span [0, 1] first
 likelihood: {part: robust}
 start: {part: pose_bank, codes: 1000, poses: 100, groups: 24}
 prune: [[0, 10], [6, 4]]

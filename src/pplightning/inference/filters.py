@@ -1,4 +1,4 @@
-"""Small linear filters, as matrices that are built once."""
+"""Small filters and normalisations. The linear ones are matrices that are built once."""
 
 from functools import lru_cache
 
@@ -29,3 +29,10 @@ def _blur(length: int, width: float, stride: int) -> Tensor:
 
 def unit_norm(images: Tensor) -> Tensor:
     return images / torch.linalg.vector_norm(images, dim=(1, 2, 3), keepdim=True).clamp(min=1e-6)
+
+
+def levelled(images: Tensor, seen: Tensor | None = None) -> Tensor:
+    """Gain and offset, solved for: each image is stretched to span [0, 1]."""
+    low = (images if seen is None else images.where(seen, 1)).amin((1, 2, 3), keepdim=True)
+    high = (images if seen is None else images.where(seen, 0)).amax((1, 2, 3), keepdim=True)
+    return ((images - low) / (high - low).clamp(min=0.01)).clamp(0, 1)

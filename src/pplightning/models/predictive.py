@@ -6,11 +6,12 @@ from torch import Tensor
 
 from pplightning.data.module import Data, as_float
 from pplightning.errors import InputError
+from pplightning.inference.filters import levelled
 from pplightning.models.base import Losses, TrainedModel, classification
 from pplightning.models.vae import ELBO_TERMS, negative_elbo
 from pplightning.predictors import storage
 from pplightning.predictors.classifier import Stored
-from pplightning.predictors.perception import Perception, PredictiveReadout, levelled
+from pplightning.predictors.perception import Perception, PredictiveReadout
 from pplightning.predictors.vae import Autoencoder
 from pplightning.registry import Spec, register
 

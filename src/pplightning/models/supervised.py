@@ -1,5 +1,6 @@
 """Training features and head together on labels."""
 
+import torch
 from torch import Tensor
 
 from pplightning.data.module import Data
@@ -16,7 +17,13 @@ class Supervised(TrainedModel):
     predictor: Discriminative
 
     def __init__(
-        self, data: Data, features: Spec, head: Spec, optimizer: Spec, label_smoothing: float = 0.0
+        self,
+        data: Data,
+        features: Spec,
+        head: Spec,
+        optimizer: Spec,
+        label_smoothing: float = 0.0,
+        input_noise: float = 0.0,
     ) -> None:
         spec = {
             "part": "discriminative",
@@ -26,7 +33,9 @@ class Supervised(TrainedModel):
             "head": head,
         }
         super().__init__(storage.create(spec, Discriminative), data, optimizer)
-        self.label_smoothing = label_smoothing
+        self.label_smoothing, self.input_noise = label_smoothing, input_noise
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:
+        if self.training and self.input_noise:
+            x = x + self.input_noise * torch.randn_like(x)
         return classification(self.predictor(x), y, self.label_smoothing)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from pplightning.errors import InputError
 from pplightning.inference import Belief, Engine, Generator, Likelihood, Observation, State
 from pplightning.inference.belief import concatenate
+from pplightning.inference.filters import levelled
 from pplightning.predictors.inputs import Inputs
 from pplightning.registry import Spec, build
 
@@ -146,6 +147,17 @@ class GenerativeClassifier(Classifier):
     @abstractmethod
     def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
         """The read-out: (sample, class)."""
+
+    @property
+    def levels(self) -> bool:
+        """Whether images are stretched to span [0, 1] before they are explained."""
+        return self.inference.get("level", False)
+
+    def observe(self, x: Any, mask: Any = None) -> Iterator[Observation]:
+        for chunk in super().observe(x, mask):
+            yield (
+                replace(chunk, values=levelled(chunk.values, chunk.mask)) if self.levels else chunk
+            )
 
     def averaged(self, answers: Tensor, free_energy: Tensor) -> Tensor:
         """Σₕ softmax(−F / T)ₕ · answerₕ. Neighbouring errors are alike, so F overcounts by T."""

@@ -1,6 +1,6 @@
 """The predictive image classifier: restore the input, then read the class from its sparse code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -22,6 +22,7 @@ from pplightning.inference import (
     Trace,
 )
 from pplightning.inference.belief import concatenate
+from pplightning.inference.filters import levelled
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.inference.priors import Sparse
 from pplightning.inference.solvers import Euler
@@ -30,13 +31,6 @@ from pplightning.networks.sparse import SIDE, PatchDictionary
 from pplightning.predictors.classifier import GenerativeClassifier, Readout, Stored
 from pplightning.predictors.worlds import World
 from pplightning.registry import Spec, build, register
-
-
-def levelled(images: Tensor, seen: Tensor | None = None) -> Tensor:
-    """Gain and offset, solved for: each image is stretched to span [0, 1]."""
-    low = (images if seen is None else images.where(seen, 1)).amin((1, 2, 3), keepdim=True)
-    high = (images if seen is None else images.where(seen, 0)).amax((1, 2, 3), keepdim=True)
-    return ((images - low) / (high - low).clamp(min=0.01)).clamp(0, 1)
 
 
 class PatchCode(Generator):
@@ -117,9 +111,9 @@ class PredictiveReadout(GenerativeClassifier):
         logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
         return (self.sharpness * logits).softmax(1)
 
-    def observe(self, x: Any, mask: Any = None) -> Iterator[Observation]:
-        for chunk in super().observe(x, mask):
-            yield Observation(levelled(chunk.values, chunk.mask), chunk.mask)
+    @property
+    def levels(self) -> bool:
+        return True
 
     def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
         restored = self.perception.world.restored(state, observed)

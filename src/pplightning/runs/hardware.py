@@ -1,5 +1,6 @@
 """Choosing device and precision from the hardware."""
 
+import ctypes
 import os
 import platform
 import sys
@@ -68,3 +69,12 @@ def describe(on: torch.device) -> dict[str, Any]:
         "processes": ranks.count(),
         "system": platform.system(),
     }
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the system, and each step would then fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 25)

@@ -1,7 +1,5 @@
 """What surrounds the work of train.py and infer.py alike: folder, tracking, report and summary."""
 
-import ctypes
-import platform
 import sys
 import time
 from contextlib import ExitStack
@@ -65,7 +63,7 @@ def execute(job: Job) -> None:
     else:
         from pplightning.runs.inferring import infer as work
 
-    _keep_freed_memory()
+    hardware.keep_freed_memory()
     sys.path.append(str(Path.cwd()))  # where a user's plugin usually lies
     import_plugins(job.config["plugins"])
     session = Session(job, hardware.device(job.config["trainer"]["accelerator"]))
@@ -107,12 +105,3 @@ def _summarise(session: Session, outcome: Outcome) -> None:
         console.print(Text(f"  {note}"))
     for label, text in lines.items():
         console.print(Text.assemble((f"  {label:<{max(map(len, lines))}}  ", "cyan"), text))
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns large blocks to the system, and each step would then fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 1 << 29)
-        libc.mallopt(mmap_threshold, 1 << 25)
