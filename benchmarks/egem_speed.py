@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -47,33 +48,40 @@ def unstacked(stack: StackedLSTM) -> list[Expert]:
     return experts
 
 
-def plain_inference(experts: list[Expert], x: Tensor) -> np.ndarray:
-    """One expert after another, each on the whole batch (n, 2, time)."""
-    target, errors = x.permute(2, 0, 1).contiguous(), []
-    for expert in experts:
-        code = torch.full((len(x), 4), 0.25)
-        mean, square = torch.zeros_like(code), torch.zeros_like(code)
-        for _ in range(50):
-            error = 0.5 * (expert(code.requires_grad_()) - target).square().sum()
-            (gradient,) = torch.autograd.grad(error, code)
-            mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-            code = (code.detach() - 0.05 * mean / (square.sqrt() + 1e-8)).clamp(1e-12, 1)
-            code = code / code.sum(1, keepdim=True)
-        errors.append((expert(code) - target).square().sum((0, 2)))
-    return torch.stack(errors).argmin(0).numpy()
+def plain_errors(expert: Expert, x: Tensor) -> Tensor:
+    """One expert's errors after inference on a batch (n, 2, time)."""
+    target, code = x.permute(2, 0, 1).contiguous(), torch.full((len(x), 4), 0.25)
+    mean, square = torch.zeros_like(code), torch.zeros_like(code)
+    for _ in range(50):
+        error = 0.5 * (expert(code.requires_grad_()) - target).square().sum()
+        (gradient,) = torch.autograd.grad(error, code)
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+        code = (code.detach() - 0.05 * mean / (square.sqrt() + 1e-8)).clamp(1e-12, 1)
+        code = code / code.sum(1, keepdim=True)
+    return (expert(code) - target).square().sum((0, 2))
 
 
 def at_its_best(experts: list[Expert], x: Tensor) -> Callable[[], np.ndarray]:
-    """The plain inference in whichever chunk size and LSTM backend is fastest here."""
+    """The plain inference with an expert on each core, which beats sharing one among them, and in
+    whichever chunk size is fastest here."""
+    cores = torch.get_num_threads()
 
-    def run(some: list[Expert], chunk: int, onednn: bool) -> np.ndarray:
-        with torch.backends.mkldnn.flags(onednn):
-            return np.concatenate([plain_inference(some, part) for part in x.split(chunk)])
+    def alone() -> None:
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)
 
-    options = [(min(len(x), chunk), True) for chunk in (64, 128, 256, 512)] + [(len(x), False)]
-    options = list(dict.fromkeys(options))
-    times = medians(*(partial(run, experts[:1], *option) for option in options), repeats=1)
-    return partial(run, experts, *options[times.index(min(times))])
+    def run(some: list[Expert], chunk: int) -> np.ndarray:
+        def errors(expert: Expert) -> Tensor:
+            return torch.cat([plain_errors(expert, part) for part in x.split(chunk)])
+
+        with ThreadPoolExecutor(cores, initializer=alone) as pool:
+            winners = torch.stack(list(pool.map(errors, some))).argmin(0).numpy()
+        torch.set_num_threads(cores)
+        return winners
+
+    chunks = (64, 128, 512)
+    times = medians(*(partial(run, experts[:cores], chunk) for chunk in chunks), repeats=1)
+    return partial(run, experts, chunks[times.index(min(times))])
 
 
 def plain_training(exemplars: Tensor) -> None:
@@ -114,7 +122,11 @@ def main(folder: Path) -> None:
 
     banked()
     fast, slow, fastest = medians(ours, plain, banked, repeats=3)
-    one, loop = medians(lambda: model.predict(x[:1]), at_its_best(experts, prepared[:1]), repeats=9)
+    one, loop = medians(
+        lambda: model.predict(x[:1]),
+        lambda: [plain_errors(expert, prepared[:1]) for expert in experts],
+        repeats=9,
+    )
     fit, part = medians(
         lambda: train(folder), lambda: plain_training(model.exemplars[:, 0]), repeats=3
     )

@@ -34,7 +34,9 @@ def test_inference_is_the_papers_rule(egem_run, characters):
     mean = square = 0
     for _ in range(12):
         error = model.generator.lstm.reference(code.requires_grad_()) - belief.observed[:, None]
-        (gradient,) = torch.autograd.grad(error.square().sum() / 2, code)
+        (gradient,) = torch.autograd.grad(
+            error.square().sum() / (2 * model.likelihood.variance), code
+        )
         mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
         code = (code.detach() - 0.05 * mean / (square.sqrt() + 1e-8)).clamp(0, 1)
         code = code / code.sum(2, keepdim=True)
