@@ -8,6 +8,7 @@ import pplightning
 from pplightning import InputError
 from pplightning.data.characters import Characters
 from pplightning.data.vision import MNISTSample
+from pplightning.inference import Observation
 from pplightning.models.direct import Nearest
 from pplightning.models.experts import Experts
 from tests.commands import infer, metrics, rows, train
@@ -27,12 +28,12 @@ def test_experts_learn_their_classes(egem_run):
 
 def test_inference_is_the_papers_rule(egem_run, characters):
     model = pplightning.load(egem_run)
-    assert model.inference["steps"] == 50
-    model.inference["steps"] = 12  # over more, a hopeless expert's code magnifies rounding errors
-    belief = model.explain(characters.x[:2])
-    code = torch.full((2, 4, 2), 0.5)
+    predicted, (observed,) = model.predict(characters.x[:2]), model.observe(characters.x[:2])
+    # In float64, because a hopeless expert's code can magnify rounding errors.
+    belief = model.double().believe(Observation(observed.values.double()))
+    code = torch.full((2, 4, 2), 0.5, dtype=torch.double)
     mean = square = 0
-    for _ in range(12):
+    for _ in range(50):
         error = model.generator.lstm.reference(code.requires_grad_()) - belief.observed[:, None]
         (gradient,) = torch.autograd.grad(
             error.square().sum() / (2 * model.likelihood.variance), code
@@ -42,7 +43,7 @@ def test_inference_is_the_papers_rule(egem_run, characters):
         code = code / code.sum(2, keepdim=True)
     torch.testing.assert_close(belief.latents["code"], code, atol=2e-3, rtol=0)
     lowest_error = belief.error.square().sum((2, 3)).argmin(1)
-    assert model.classes[lowest_error].tolist() == model.predict(characters.x[:2]).tolist()
+    assert model.classes[lowest_error].tolist() == predicted.tolist()
 
 
 @pytest.mark.filterwarnings("ignore")
