@@ -18,10 +18,15 @@ def light_on_dark(images: Tensor, seen: Tensor | None = None) -> Tensor:
     return torch.where(dark_ink, depth / depth.amax((1, 2, 3), keepdim=True), images)
 
 
+def background(images: Tensor) -> Tensor:
+    """The median of each image's border, leaving out NaN: (n, channels, height, width) → (n,)."""
+    border = torch.cat([images[..., [0, -1], :].flatten(1), images[..., [0, -1]].flatten(1)], 1)
+    return border.nanmedian(1).values
+
+
 def _paper(images: Tensor) -> tuple[Tensor, Tensor]:
     """The border's median, and whether the image departs from it mostly towards dark."""
-    border = torch.cat([images[..., [0, -1], :].flatten(1), images[..., [0, -1]].flatten(1)], 1)
-    paper = border.nanmedian(1).values.view(-1, 1, 1, 1)
+    paper = background(images).view(-1, 1, 1, 1)
     departure = (images - paper).nan_to_num(0).flatten(1)
     darker, lighter = (side.clamp(min=0).pow(4).sum(1) for side in (-departure, departure))
     return paper, (darker > 4 * lighter).view(-1, 1, 1, 1)

@@ -14,6 +14,7 @@ from pplightning.inference.deformations.images import ImageWarp
 from pplightning.inference.filters import unit_norm
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.predictors.fewshot.experts import Exemplars, FewShotExperts, Verdict, mixture
+from pplightning.predictors.ink import background
 from pplightning.registry import Spec, build, construct, register
 
 _SIDE, _DIRECTIONS = 28, 6  # edges are measured at this size, in this many directions
@@ -68,9 +69,7 @@ class ImageExperts(FewShotExperts):
         return {"part": "image_experts", **parts}
 
     def estimate(self) -> None:
-        images = self.exemplars
-        border = torch.cat([images[..., [0, -1], :].flatten(1), images[..., [0, -1]].flatten(1)], 1)
-        lighter = border.median(1).values > images.mean((1, 2, 3))
+        lighter = background(self.exemplars) > self.exemplars.mean((1, 2, 3))
         self.light_ground = lighter.float().mean() > 0.9
         self.forget_derived()
 
