@@ -34,6 +34,8 @@ def verdict(met: bool) -> str:
 def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table, and put it between the docs' `<!-- name -->` and `<!-- end -->`."""
     lines = (header, ["---"] * len(header), *rows)
+    if len(lines) == 2:  # nothing was measured, so the docs keep what they have
+        return
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
     print(table, flush=True)
     place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -1,7 +1,8 @@
 # For damaged images under a VAE: the code, pose, blur, lighting and noise are inferred together,
 # from several starts, and the class is averaged over the best explanations.
 steps: 20
-temperature: 6
+temperature: 8
+first_pass: 0.33  # the feed-forward answer's least share of the logits
 level: true  # stretch each image to span [0, 1] first
 likelihood: {part: robust}
 start: {part: pose_bank, codes: 1000, poses: 100, groups: 24}

@@ -7,3 +7,4 @@ features: null  # a predictive run whose first stage to use; without it, one is 
 
 pretrain:
   batch_size: 128
+  shift: ${data.shift}

@@ -4,3 +4,4 @@ defaults:
   - /inference@world_inference: robust
 
 world: {part: objects, latent_dim: 24, hidden: 256, variance: 0.1}
+pretrain: {shift: 0}  # pose is inferred; a VAE that has learnt shifts explains occluders as strokes

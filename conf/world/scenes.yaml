@@ -3,4 +3,4 @@
 defaults:
   - /inference@world_inference: robust_field
 
-world: {part: scenes}
+world: {part: scenes, turning: true}

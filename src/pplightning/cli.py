@@ -21,23 +21,13 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pplightning.errors import InputError
 from pplightning.runs import cluster, processes, sweep
 from pplightning.runs.folder import argument
-from pplightning.runs.job import Job
+from pplightning.runs.job import SOURCES, Job
 from pplightning.runs.signals import Stopped, stop_on_signals
 
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout's own conf/ comes first, so that editing it takes effect; a wheel has a copy inside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-_PATHS = (
-    "checkpoint",
-    "input",
-    "vae",
-    "features",
-    "extend",
-    "resume",
-    "data.train",
-    "data.test",
-    "data.root",
-)
+_PATHS = ("checkpoint", "input", "resume", "data.train", "data.test", "data.root", *SOURCES)
 
 
 @cache
@@ -53,10 +43,10 @@ OmegaConf.register_new_resolver("job_name", sweep.job_name, replace=True)
 class SweepFolder(Callback):
     """Learns from Hydra where a sweep is written, so that it is summarised however it ends."""
 
-    paths: ClassVar[list[Path]] = []
+    path: ClassVar[Path | None] = None
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        self.paths.append(Path(config.hydra.sweep.dir).absolute())
+        SweepFolder.path = Path(config.hydra.sweep.dir).absolute()
 
 
 def train() -> None:
@@ -67,9 +57,13 @@ def train() -> None:
 
 
 def infer() -> None:
-    # To Hydra, model= would choose a file of conf/model.
+    # To Hydra, model= would choose a file of conf/model. `_as_typed` changes it back.
     sys.argv[1:] = [re.sub("^model=", "checkpoint=", argument) for argument in sys.argv[1:]]
     _main("infer", _infer)
+
+
+def _as_typed(setting: str) -> str:
+    return re.sub("^checkpoint=", "model=", setting)
 
 
 def _train(cfg: DictConfig) -> None:
@@ -91,10 +85,10 @@ def _main(name: str, function: Callable[[DictConfig], None]) -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     finally:
-        if SweepFolder.paths:
+        if SweepFolder.path:
             from pplightning.runs.summary import summarise
 
-            unfinished = summarise(SweepFolder.paths.pop())
+            unfinished = summarise(SweepFolder.path)
     if unfinished:
         sys.exit(1)
 
@@ -164,7 +158,7 @@ def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
     except OmegaConfBaseException as error:
         cause = str(error).splitlines()[0]
         if isinstance(error, MissingMandatoryValue):
-            cause = f"This command needs {error.full_key}=".replace("checkpoint", "model")
+            cause = "This command needs " + _as_typed(f"{error.full_key}=")
         raise InputError(cause) from None
     for key in _PATHS:  # a stored config must mean the same from any working directory
         group, _, name = key.rpartition(".")
@@ -179,7 +173,7 @@ def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
         kind,
         config,
         folder,
-        tuple(re.sub("^checkpoint=", "model=", override) for override in settings.overrides.task),
+        tuple(map(_as_typed, settings.overrides.task)),
         f"python {kind}.py" if script == f"{kind}.py" else f"pplightning-{kind}",
         group=folder.parent.name if settings.mode == RunMode.MULTIRUN else None,
     )

@@ -229,3 +229,17 @@ def test_a_block_that_the_model_lacks_is_named():
     wrong = Engine(Linear(), Gaussian(), {"warp": Block(Flat(), Euler(1))}, 1)
     with pytest.raises(InputError, match="'warp'"):
         wrong.solve(Observation(inputs(1)))
+
+
+@given(st.integers(0, 999), st.floats(-1e6, 1e6) | st.just(math.nan))
+def test_what_was_not_observed_has_no_say(seed, junk):
+    x, mask, solver = inputs(3, seed), inputs(3, seed + 1) > 0, engine(Linear(2), steps=5)
+    first, second = (solver.explain(Observation(v, mask)) for v in (x, x.where(mask, junk)))
+    assert torch.equal(first.prediction, second.prediction)
+    assert torch.equal(first.free_energy, second.free_energy)
+
+
+@given(st.integers(0, 999), st.floats(0.001, 0.1))
+def test_small_euler_steps_never_raise_the_free_energy(seed, rate):
+    belief = engine(Linear(2), Euler(rate), 10).explain(Observation(inputs(3, seed)), trace=True)
+    assert (belief.trace.free_energy.diff(dim=1) <= 1e-12).all()

@@ -3,19 +3,18 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from scipy import fft, stats
+from scipy import fft, ndimage, stats
 from sklearn.linear_model import Lasso
 
 from pplightning.inference import Block, Engine, Observation, State
 from pplightning.inference.deformations.images import Pose
 from pplightning.inference.field import FieldUpdate, GaussianField, Trusted, painted
 from pplightning.inference.filters import blurred
-from pplightning.inference.likelihoods import Gaussian
-from pplightning.inference.priors import Flat, Normal, Sparse
+from pplightning.inference.priors import Flat, Normal
 from pplightning.inference.robust import Robust
-from pplightning.inference.solvers import Euler
+from pplightning.inference.turning import turned_back, turns
 from pplightning.networks.sparse import PatchDictionary
-from pplightning.predictors.perception import PatchCode
+from pplightning.predictors.patches import sparse_engine
 
 
 @pytest.fixture(autouse=True)
@@ -103,9 +102,27 @@ def test_paint_is_found_but_a_sky_is_left():
 
 
 def test_inference_on_a_patch_solves_the_lasso():
-    dictionary, patch = PatchDictionary([1], 12, sparsity=0.3), torch.randn(1, 1, 36)
-    blocks = {"code": Block(Sparse(0.3), Euler(0.3))}
-    found = Engine(PatchCode(dictionary), Gaussian(), blocks, 100).solve(Observation(patch))
+    dictionary, image = PatchDictionary([1], 12, sparsity=0.3), torch.rand(1, 1, 6, 6)
+    found = sparse_engine(dictionary, [1, 6, 6], 800).solve(Observation(image))
     lasso = Lasso(0.3 / 36, fit_intercept=False, positive=True, tol=1e-8)
-    lasso.fit(dictionary.atoms.detach().T, patch[0, 0])
+    lasso.fit(dictionary.atoms.detach().T, dictionary.normalise(image.flatten())[0])
     np.testing.assert_allclose(found.state.latents["code"].flatten(), lasso.coef_, atol=1e-3)
+
+
+def test_a_complete_dictionary_redraws_an_image_of_any_size():
+    dictionary, images = PatchDictionary([2], 144, sparsity=0), torch.rand(2, 2, 14, 19)
+    dictionary.fit_whitener(torch.rand(50, 2, 14, 19))
+    dictionary.directions.data = torch.cat([torch.eye(72), -torch.eye(72)])
+    belief = sparse_engine(dictionary, [2, 14, 19], 300).explain(Observation(images))
+    torch.testing.assert_close(belief.prediction[:, 0], images, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("degrees", [-28, 16])
+def test_a_turn_is_read_from_the_edges_and_undone(degrees):
+    blocks = blurred(torch.rand(3, 1, 8, 8).kron(torch.ones(6, 6)), 0.8)
+    slanted = torch.from_numpy(ndimage.rotate(blocks, -degrees, (2, 3), reshape=False))
+    middle = (..., slice(10, -10), slice(10, -10))
+    radians, odds = turns(slanted[middle])
+    assert radians.rad2deg().tolist() == pytest.approx([degrees] * 3)
+    assert (odds > 0).all() and (turns(blocks)[1] < 0).all()
+    assert (turned_back(slanted, radians) - blocks)[middle].abs().max() < 0.03

@@ -84,3 +84,20 @@ def test_the_thesiss_tasks_work_in_both_worlds(request, tmp_path, world):
     infer(tmp_path / "restore", run, "task=restore", "steps=10", "report=false").succeeds()
     errors = metrics(tmp_path / "restore")
     assert errors["restore/error_shown_whole"] < errors["restore/error_before"]
+
+
+def test_the_sparse_code_can_take_the_worlds_place(objects_run, tmp_path):
+    arguments = (f"model={objects_run}", "inference=sparse_code", "report=false", "task=morph")
+    infer(tmp_path / "out", *arguments, "source=1", "target=0", "steps=80").succeeds()
+    first, *_, last = rows(tmp_path / "out/morph.csv")
+    assert float(first["p_0"]) < 0.2 and float(last["p_0"]) > 0.8
+
+
+@pytest.mark.parametrize("world", ["objects", "scenes"])
+def test_a_held_belief_is_read_without_looking_at_the_input(request, digits, world):
+    model = pplightning.load(request.getfixturevalue(f"{world}_run"))
+    held, *shown = (next(model.observe(digits[0][i : i + 1])) for i in range(3))
+    with model.inferring(steps=1, **model.morphing):
+        start = model.engine.generator.guess(held)
+        first, second = (model.believe(x, start, True).trace.probabilities[0, 0] for x in shown)
+    torch.testing.assert_close(first, second)

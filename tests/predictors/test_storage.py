@@ -1,10 +1,13 @@
 import copy
 import os
 import shutil
+import tempfile
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pplightning
 from pplightning import InputError
@@ -83,6 +86,24 @@ def test_damage_is_noticed(demo_run, tmp_path, damage):
     (tmp_path / "model.ckpt").write_bytes(content[:size])
     with pytest.raises(InputError, match="damaged"):
         pplightning.load(tmp_path / "model.ckpt")
+
+
+@settings(max_examples=12)
+@given(
+    st.sets(st.text(st.characters(min_codepoint=1, codec="utf-8")), min_size=2, max_size=3)
+    | st.sets(st.integers(-(2**40), 2**40), min_size=2, max_size=3),
+    st.sampled_from([("sequences", 1), ("sequences", 3), ("images", 17)]),
+    st.integers(9, 30),
+)
+def test_any_classifier_comes_back_from_its_file(labels, kind, length):
+    y = sorted(labels)
+    x = np.random.default_rng(length).random((len(y), kind[1], length))
+    fitted = pplightning.ExpertClassifier(kind[0], warp=length / 20).fit(x, y)
+    with tempfile.TemporaryDirectory() as folder:
+        fitted.save(f"{folder}/a.ckpt")
+        loaded = pplightning.load(f"{folder}/a.ckpt")
+    assert loaded.get_params() == fitted.get_params() and loaded.predict(x).tolist() == y
+    np.testing.assert_array_equal(loaded.predict_proba(1 - x), fitted.predict_proba(1 - x))
 
 
 def test_a_vae_is_not_a_classifier(demo_run):

@@ -22,6 +22,7 @@ from tests.commands import (
 
 PLUGIN = "plugins=[tests.faults]"
 FAULTY = (*SUPERVISED, *QUIET, PLUGIN, "model.features.part=faulty_encoder", "trainer.max_epochs=4")
+FAULTY += ("+model.optimizer.muon=0.02",)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from pplightning.errors import InputError
 from pplightning.predictors.images import ImageInputs, check_images
 from pplightning.predictors.inputs import Inputs
 
-MAX_TEXT_BYTES = 500_000_000
+MAX_TEXT_BYTES, MAX_ARRAY_BYTES = 500_000_000, 8_000_000_000
 
 
 def existing(path: str) -> Path:
@@ -25,13 +25,20 @@ def existing(path: str) -> Path:
     return found
 
 
+def _require_small(size: int) -> None:
+    if size > MAX_ARRAY_BYTES:
+        raise ValueError("it is over the limit of 8 GB of arrays. Split it.")
+
+
 def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """An .npy, or the `x` and optional `y` of an .npz. Pickled objects are refused."""
     try:
+        _require_small(path.stat().st_size)
         content = np.load(path, allow_pickle=False)
         if isinstance(content, np.ndarray):
             return content, None
         with content:
+            _require_small(sum(member.file_size for member in content.zip.infolist()))
             arrays = {name.lower(): name for name in content.files}
             if "x" not in arrays and len(arrays) != 1:
                 raise ValueError(f"it has no array x, only: {', '.join(content.files)}")

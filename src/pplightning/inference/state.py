@@ -21,6 +21,13 @@ class Observation:
     def __getitem__(self, samples: Tensor | slice) -> "Observation":
         return Observation(self.values[samples], None if self.mask is None else self.mask[samples])
 
+    def filled(self) -> Tensor:
+        """Images with each channel's average where nothing was observed."""
+        if self.mask is None:
+            return self.values
+        total, count = (t.sum((2, 3), keepdim=True) for t in (self.values * self.mask, self.mask))
+        return self.values.where(self.mask, total / count.clamp(min=1))
+
     def error(self, prediction: Tensor) -> Tensor:
         """x − prediction, and zero where x is unobserved: (sample, hypothesis, *input)."""
         return self.masked(self.values[:, None] - prediction)

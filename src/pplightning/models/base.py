@@ -18,6 +18,7 @@ from pplightning.data.batches import Batch, derive_seed
 from pplightning.data.module import Data, as_float
 from pplightning.errors import InputError
 from pplightning.inference import Observation
+from pplightning.models.optimizer import Optimizer
 from pplightning.predictors import storage
 from pplightning.predictors.classifier import Classifier, Stored
 from pplightning.registry import Spec, construct
@@ -27,26 +28,6 @@ class Model(ABC):
     """What a `model` config builds, given the data. It holds the predictor that a run stores."""
 
     predictor: Stored
-
-
-@dataclass(frozen=True)
-class Optimizer:
-    """AdamW. The rate rises over the first `warmup` of the steps, then falls to zero linearly."""
-
-    rate: float
-    weight_decay: float = 0.0
-    warmup: float = 0.2
-    betas: tuple[float, float] = (0.9, 0.99)
-    clip: float | None = None  # the gradient's largest norm
-
-    def __post_init__(self) -> None:
-        for name in ("rate", "weight_decay", "warmup"):
-            if not (isinstance(value := getattr(self, name), int | float) and value >= 0):
-                raise InputError(f"The optimizer's {name} must be 0 or more, not {value!r}.")
-
-    def factor(self, step: int, steps: int) -> float:
-        rise = max(1.0, self.warmup * steps)
-        return max(0.0, min((step + 1) / rise, (steps - step) / max(1.0, steps - rise)))
 
 
 @dataclass(frozen=True)
@@ -150,12 +131,8 @@ class TrainedModel(LightningModule, Model):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = self.settings
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        groups = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        first, second = settings.betas
-        optimizer = torch.optim.AdamW(groups, settings.rate, (first, second), fused=True)
+        halved = self.trainer.precision == "bf16-mixed"
+        optimizer = settings.on(trained, torch.bfloat16 if halved else torch.float32)
         factor = partial(settings.factor, steps=int(self.trainer.estimated_stepping_batches))
         # A lambda, unlike a partial, is not stored: a resumed run may have more epochs.
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: factor(step))

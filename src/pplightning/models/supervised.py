@@ -1,7 +1,11 @@
 """Training features and head together on labels."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pplightning.data.module import Data
 from pplightning.models.base import Losses, TrainedModel, classification
@@ -10,9 +14,18 @@ from pplightning.predictors.discriminative import Discriminative
 from pplightning.registry import Spec, register
 
 
+def scale_at(scales: Sequence[float], epoch: int, epochs: int) -> float:
+    """Each scale has an equal share of the epochs, and the last epoch always has the last."""
+    return scales[math.ceil((epoch + 1) * len(scales) / epochs) - 1]
+
+
 @register("supervised")
 class Supervised(TrainedModel):
-    """The VAE's encoder, VGG16 or the forward LSTM, according to `features`."""
+    """The VAE's encoder, VGG16 or the forward LSTM, according to `features`.
+
+    `scales` shrink VGG16's training images in turn. Early epochs learn nearly as much from small
+    images, at a fraction of the cost.
+    """
 
     predictor: Discriminative
 
@@ -24,6 +37,7 @@ class Supervised(TrainedModel):
         optimizer: Spec,
         label_smoothing: float = 0.0,
         input_noise: float = 0.0,
+        scales: Sequence[float] = (1,),
     ) -> None:
         spec = {
             "part": "discriminative",
@@ -34,8 +48,12 @@ class Supervised(TrainedModel):
         }
         super().__init__(storage.create(spec, Discriminative), data, optimizer)
         self.label_smoothing, self.input_noise = label_smoothing, input_noise
+        self.scales = scales
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:
+        if self.training and len(self.scales) > 1:
+            scale = scale_at(self.scales, self.current_epoch, self.trainer.max_epochs or 1)
+            x = functional.interpolate(x, scale_factor=scale, mode="bilinear", antialias=True)
         if self.training and self.input_noise:
             x = x + self.input_noise * torch.randn_like(x)
         return classification(self.predictor(x), y, self.label_smoothing)

@@ -65,9 +65,11 @@ class PatchDictionary(nn.Module):
     def encode(self, white: Tensor) -> Tensor:
         return self.encoder(white).relu()
 
+    def error(self, white: Tensor, code: Tensor) -> Tensor:
+        return 0.5 * (white - (code @ self.atoms).float()).square().sum(-1)
+
     def free_energy(self, white: Tensor, code: Tensor) -> Tensor:
-        errors = white - (code @ self.atoms).float()
-        return 0.5 * errors.square().sum(-1) + self.sparsity * code.float().sum(-1)
+        return self.error(white, code) + self.sparsity * code.float().sum(-1)
 
     def forward(self, images: Tensor) -> Tensor:
         """The square roots of the codes' means over overlapping cells: (n, width)."""

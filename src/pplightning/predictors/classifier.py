@@ -159,11 +159,6 @@ class GenerativeClassifier(Classifier):
                 replace(chunk, values=levelled(chunk.values, chunk.mask)) if self.levels else chunk
             )
 
-    def averaged(self, answers: Tensor, free_energy: Tensor) -> Tensor:
-        """Σₕ softmax(−F / T)ₕ · answerₕ. Neighbouring errors are alike, so F overcounts by T."""
-        weights = (-free_energy / self.inference.get("temperature", 1)).softmax(1)
-        return (answers * weights[..., None]).sum(1)
-
     @property
     def engine(self) -> Engine:
         # Engines that differ only in their number of steps share their parts, a bank among them.

@@ -7,12 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from pplightning.errors import InputError, require_count
 from pplightning.inference import (
     Belief,
-    Block,
     Engine,
     Generator,
     Likelihood,
@@ -23,27 +21,15 @@ from pplightning.inference import (
 )
 from pplightning.inference.belief import concatenate
 from pplightning.inference.filters import levelled
-from pplightning.inference.likelihoods import Gaussian
-from pplightning.inference.priors import Sparse
-from pplightning.inference.solvers import Euler
 from pplightning.networks.head import Head
 from pplightning.networks.sparse import SIDE, PatchDictionary
-from pplightning.predictors.classifier import GenerativeClassifier, Readout, Stored
+from pplightning.predictors.classifier import Readout, Stored
+from pplightning.predictors.patches import sparse_engine
+from pplightning.predictors.readout import HeadReadout
 from pplightning.predictors.worlds import World
 from pplightning.registry import Spec, build, register
 
-
-class PatchCode(Generator):
-    """The dictionary as the engine's generator: the block `code` predicts whitened patches."""
-
-    def __init__(self, dictionary: PatchDictionary) -> None:
-        self.dictionary = dictionary
-
-    def guess(self, observed: Observation) -> State:
-        return State.of(code=self.dictionary.encode(observed.values)[:, None])
-
-    def generate(self, state: State, observed: Observation) -> Tensor:
-        return state.latents["code"] @ self.dictionary.atoms
+_TURNED_SHARE = 2 / 3  # of the logits; the rest allows for a slanted object in an upright image
 
 
 @register("perception")
@@ -58,31 +44,15 @@ class Perception(Stored):
         self.dictionary = PatchDictionary(shape, units, sparsity)
         self.world = build(world, World, inputs=inputs)
 
-    def redrawn(self, images: Tensor, steps: int = 10) -> Tensor:
-        """The images as their sparse codes describe them, after `steps` of inference."""
-        dictionary = self.dictionary
-        patches, mean, contrast = dictionary.normalise(
-            dictionary.cut(images).flatten(3).flatten(1, 2)
-        )
-        blocks = {"code": Block(Sparse(dictionary.sparsity), Euler(0.1))}
-        engine = Engine(PatchCode(dictionary), Gaussian(), blocks, steps)
-        white = engine.explain(Observation(dictionary.whiten(patches))).prediction[:, 0]
-        patches = (white @ dictionary.whitener.inverse() + dictionary.centre) * contrast + mean
-        total, cover = (
-            functional.fold(p.mT, images.shape[2:], SIDE) for p in (patches, patches**0)
-        )
-        return total / cover
-
 
 @register("predictive_readout")
-class PredictiveReadout(GenerativeClassifier):
+class PredictiveReadout(HeadReadout):
     """The head on the frozen sparse code, averaged over the explanations of a damaged image.
 
     An image that the first pass explains is read as it is. With `mirrored`, the head also reads the
-    mirror image. Logits are multiplied by `sharpness`, which undoes the label smoothing.
+    mirror image. Logits are multiplied by `sharpness`, which undoes the label smoothing. With the
+    inference's `sparse_code`, that code itself takes the world's place.
     """
-
-    chunk = 64
 
     def __init__(
         self,
@@ -103,38 +73,74 @@ class PredictiveReadout(GenerativeClassifier):
     def parts(self) -> tuple[Generator, Likelihood]:
         return self.perception.world.generator, self.perception.world.likelihood
 
-    def forward(self, images: Tensor) -> Tensor:
-        """The feed-forward pass's logits."""
-        return self.head(self.standardise(self.perception.dictionary(levelled(images))))
+    @property
+    def engine(self) -> Engine:
+        if not self.inference.get("sparse_code"):
+            return super().engine
+        return self._sparse(self.inference["steps"])
 
-    def _answer(self, images: Tensor) -> Tensor:
-        logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
-        return (self.sharpness * logits).softmax(1)
+    def _sparse(self, steps: int) -> Engine:
+        return sparse_engine(self.perception.dictionary, self.inputs.shape, steps)
+
+    @property
+    def morphing(self) -> Spec:
+        return {} if self.perception.world.imagines else {"sparse_code": True}
 
     @property
     def levels(self) -> bool:
         return True
 
-    def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
-        restored = self.perception.world.restored(state, observed)
-        answers = self._answer(restored.flatten(0, 1)).unflatten(0, restored.shape[:2])
-        return self.averaged(answers, free_energy)
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.standardise(self.perception.dictionary(levelled(images))))
+
+    def first_pass(self, images: Tensor) -> Tensor:
+        logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
+        return self.sharpness * logits
+
+    def soundness(self, images: Tensor) -> Tensor:
+        """1 at the world's limits, so that the answer does not jump where inference sets in."""
+        world = self.perception.world
+        return (world.misfits(images) / world.limits).amax(1).clamp(min=1) ** -4
+
+    def _restored(self, state: State, observed: Observation) -> Tensor:
+        if self.inference.get("sparse_code"):
+            return self.engine.generator.generate(state, observed)
+        return self.perception.world.restored(state, observed)
+
+    def logits(self, state: State, observed: Observation) -> Tensor:
+        restored = self._restored(state, observed)
+        logits = self.first_pass(images := restored.flatten(0, 1))
+        if found := self.perception.world.upright(images):
+            turned, upright = found
+            logits[turned] = logits[turned].lerp(self.first_pass(upright), _TURNED_SHARE)
+        return logits.unflatten(0, restored.shape[:2])
+
+    def views(self, belief: Belief) -> dict[str, Tensor]:
+        read, views = belief.observed.to(self.device), {}
+        if belief.iterations.any():
+            state = State(belief.hypotheses, belief.latents).map(lambda t: t.to(self.device))
+            views["restored"] = read = belief.best(self._restored(state, Observation(read)))
+            if found := self.perception.world.upright(read):
+                views["turned back"] = read = read.index_put((found[0],), found[1])
+        redrawn = self._sparse(10).explain(Observation(read)).prediction[:, 0]
+        return views | {"its sparse code": redrawn}
 
     def _damaged(self, observed: Observation) -> Tensor:
-        return self.perception.world.damaged(observed) & (self.inference["steps"] > 0)
+        everything = bool(self.inference.get("sparse_code"))
+        unusual = self.perception.world.damaged(observed) | everything
+        return unusual & (self.inference["steps"] > 0)
 
-    def _first_pass(self, observed: Observation) -> tuple[Engine, State]:
-        engine = self.engine
-        return replace(engine, steps=0), engine.generator.guess(observed)
+    def _unmoved(self, observed: Observation) -> tuple[Engine, State, Tensor]:
+        """An engine that takes no step, its guess, and the first pass's probabilities."""
+        engine, answer = replace(self.engine, steps=0), self.first_pass(observed.values).softmax(1)
+        return engine, engine.generator.guess(observed), answer
 
     def read(self, observed: Observation) -> Readout:
         damaged, parts = self._damaged(observed), []
         if not damaged.all():
             clean = observed[~damaged]
-            engine, guess = self._first_pass(clean)
-            parts.append(
-                Readout(self._answer(clean.values), engine.solve(clean, guess).free_energy[:, 0])
-            )
+            engine, guess, answer = self._unmoved(clean)
+            parts.append(Readout(answer, engine.solve(clean, guess).free_energy[:, 0]))
         if damaged.any():
             parts.append(super().read(observed[damaged]))
         both, back = concatenate(parts), damaged.cpu().int().argsort(stable=True).argsort()
@@ -157,11 +163,10 @@ class PredictiveReadout(GenerativeClassifier):
 
     def _stays(self, observed: Observation, trace: bool) -> Belief:
         """The first pass, repeated over inference's number of hypotheses and iterations."""
-        engine, guess = self._first_pass(observed)
+        engine, guess, answer = self._unmoved(observed)
         count = min([engine.start.hypotheses, *(kept for _, kept in engine.prune)])
         slots = guess.hypotheses.new_zeros(len(observed), count)
         belief = engine.explain(observed, guess.keep(slots))
-        answer = self._answer(observed.values)
 
         def lasting(values: Tensor) -> Tensor:
             return values[:, None].expand(-1, self.inference["steps"] + 1, *values.shape[1:])

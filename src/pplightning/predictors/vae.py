@@ -10,7 +10,8 @@ from pplightning.errors import require_count
 from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.networks.head import Head
 from pplightning.networks.kinds import Decoder, Features
-from pplightning.predictors.classifier import GenerativeClassifier, Stored
+from pplightning.predictors.classifier import Stored
+from pplightning.predictors.readout import HeadReadout
 from pplightning.registry import Spec, build, register
 
 
@@ -35,11 +36,7 @@ class Autoencoder(Stored, Generator):
 
     def guess(self, observed: Observation) -> State:
         """The encoder's mean. It is shown each channel's average where nothing was observed."""
-        values, seen = observed.values, observed.mask
-        if seen is not None:
-            average = values.sum((2, 3), keepdim=True) / seen.sum((2, 3), keepdim=True)
-            values = values.where(seen, average)
-        return State.of(code=self.posterior(values)[0][:, None])
+        return State.of(code=self.posterior(observed.filled())[0][:, None])
 
     def draws(self, count: int, random: torch.Generator) -> State:
         return State.of(
@@ -52,10 +49,10 @@ class Autoencoder(Stored, Generator):
 
 
 @register("latent_readout")
-class LatentReadout(GenerativeClassifier):
+class LatentReadout(HeadReadout):
     """The head on a VAE's inferred code."""
 
-    chunk = 64
+    chunk = 32
 
     def __init__(self, vae: Spec, classes: Sequence[Any], head: Spec, inference: Spec) -> None:
         super().__init__(vae["inputs"], classes, inference)
@@ -64,5 +61,8 @@ class LatentReadout(GenerativeClassifier):
         self.likelihood = self.generator.likelihood
         self.head = Head(self.generator.latent_dim, len(classes), **head)
 
-    def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
-        return self.averaged(self.head(state.latents["code"]).softmax(2), free_energy)
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.generator.posterior(images)[0])
+
+    def logits(self, state: State, observed: Observation) -> Tensor:
+        return self.head(state.latents["code"])

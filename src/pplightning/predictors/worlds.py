@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.inference.field import GaussianField, Trusted, painted
+from pplightning.inference.turning import turned_back, turns
 from pplightning.predictors.vae import Autoencoder
 from pplightning.registry import Spec, register
 
@@ -16,6 +17,7 @@ class World(nn.Module):
     """A generator that knows when its first pass explains an image: no misfit is past `limits`."""
 
     CLEAN = 0.99  # the share of training images within each limit
+    imagines = True  # it can hold an image in mind, whatever it is shown
     generator: Generator
     likelihood: Likelihood
     limits: Tensor
@@ -27,6 +29,10 @@ class World(nn.Module):
     @abstractmethod
     def restored(self, state: State, observed: Observation) -> Tensor:
         """Each explanation without its damage: (sample, hypothesis, *shape)."""
+
+    def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Which of the images (n, *shape) seem to be turned still, and those turned back."""
+        return None
 
     def settle(self, images: Tensor) -> None:
         """Take from clean images whatever is not learnt by gradient."""
@@ -84,21 +90,34 @@ class Objects(World):
 
 @register("scenes")
 class Scenes(World):
-    """Natural images: a Gaussian field predicts each pixel from the others."""
+    """Natural images: a Gaussian field predicts each pixel from the others.
 
-    def __init__(self, inputs: Spec) -> None:
+    With `turning`, the directions of an image's edges say whether it is turned.
+    """
+
+    imagines = False
+
+    def __init__(self, inputs: Spec, turning: bool = False) -> None:
         super().__init__()
         shape: Sequence[int] = inputs["shape"]
         self.generator: GaussianField = GaussianField(shape)
-        self.likelihood = Trusted()
-        self.register_buffer("limits", torch.full((shape[0] + 2,), torch.inf))
+        self.likelihood, self.turning = Trusted(), turning
+        self.register_buffer("limits", torch.full((shape[0] + 2 + turning,), torch.inf))
 
     def misfits(self, images: Tensor) -> Tensor:
-        """Too much fine detail on each colour axis; too little of it; the painted area."""
+        """Too much fine detail on each colour axis; too little of it; the painted area; a turn."""
         power = self.generator.analyse(images).square() / self.generator.spectrum
         height, width = images.shape[2:]
         fine = power[..., height // 3 :, width // 3 :].mean((2, 3))
-        return torch.cat([fine, -fine[:, -1:], painted(images).mean((2, 3))], 1)
+        measures = [fine, -fine[:, -1:], painted(images).mean((2, 3))]
+        return torch.cat([*measures, turns(images)[1][:, None]] if self.turning else measures, 1)
+
+    def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
+        if not self.turning:
+            return None
+        radians, odds = turns(restored)
+        turned = odds > self.limits[-1]
+        return (turned, turned_back(restored[turned], radians[turned])) if turned.any() else None
 
     def settle(self, images: Tensor) -> None:
         self.generator.fit(images)

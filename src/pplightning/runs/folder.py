@@ -16,15 +16,14 @@ from filelock import FileLock, Timeout
 
 from pplightning.errors import InputError
 from pplightning.files import write_json, write_text
-from pplightning.runs.job import Job
+from pplightning.runs.job import SOURCES, Job
 
 FORMAT = 1
 _RECORDS = ("config.yaml", "run.json")
 _TABLES = ("predictions", "history", "explain", "morph", "restored", "robustness")
 _RESULTS = (
     "checkpoints",
-    "vae",
-    "features",
+    *SOURCES,
     "figures",
     "metrics.json",
     "report.html",

@@ -10,6 +10,7 @@ import yaml
 from pplightning.errors import InputError
 from pplightning.registry import Spec
 
+SOURCES = ("vae", "features", "extend")  # the settings that name a run to build on
 _HARDWARE = ("accelerator", "devices", "num_nodes")
 
 
@@ -28,6 +29,11 @@ class Job:
     def keys(self) -> list[str]:
         """The settings that the command line changed."""
         return [override.partition("=")[0].lstrip("+~") for override in self.overrides]
+
+    @property
+    def source_key(self) -> str | None:
+        """Which of `SOURCES` this experiment takes. It also names the first stage's folder."""
+        return next((key for key in SOURCES if key in self.config), None)
 
     def sibling(self, kind: str) -> str:
         """The train or infer command, spelt the way that this one was called."""

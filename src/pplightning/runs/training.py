@@ -15,8 +15,7 @@ from pplightning.models.base import Model, TrainedModel
 from pplightning.models.direct import DirectModel
 from pplightning.predictors import storage
 from pplightning.predictors.classifier import Classifier, GenerativeClassifier, Stored
-from pplightning.predictors.egem import ExpertEnsemble
-from pplightning.predictors.vae import Autoencoder, LatentReadout
+from pplightning.predictors.vae import LatentReadout
 from pplightning.registry import Spec, build
 from pplightning.report import charts
 from pplightning.report.content import Findings, Picture
@@ -43,7 +42,7 @@ def train(session: Session) -> Outcome:
         _ = data.train, data.test  # a file that cannot be read is refused before any training
     extras: dict[str, Stored] = {}
     background = Findings()
-    if source := config.get("vae") or config.get("features") or config.get("extend"):
+    if source := config.get(job.source_key or ""):
         extras["source"] = storage.restore(storage.read(source))
     elif config.get("pretrain"):
         extras["source"], background = _pretrain(session, data)
@@ -64,13 +63,14 @@ def train(session: Session) -> Outcome:
 def _pretrain(session: Session, data: Data) -> tuple[Stored, Findings]:
     """Train the first stage into a sub-folder, which is a run of its own."""
     config, first = session.job.config, session.job.config["pretrain"]
-    name = "vae" if "vae" in config else "features"
+    name = session.job.source_key or "features"
     folder = session.job.folder / name
     settings = config["trainer"] | {"max_epochs": first["max_epochs"]}
     require_count("pretrain.max_epochs", first["max_epochs"])
-    usual, data.batch_size = data.batch_size, first["batch_size"]
+    usual = data.batch_size, data.shift
+    data.batch_size, data.shift = first["batch_size"], first.get("shift", data.shift)
     model, findings = _stage(session, data, folder, first["model"], settings, {}, name)
-    data.batch_size = usual
+    data.batch_size, data.shift = usual
     if ranks.rank() == 0:
         session.publish(folder, f"{config['name']}: the first stage", findings, {})
     curves = [
@@ -113,12 +113,7 @@ def _stage(
             findings.pictures.append(
                 Picture("curves", "Training", caption, [charts.curves(history)])
             )
-        vae = model.generator if isinstance(model, LatentReadout) else model
-        unseen = data.val or data.train
-        if isinstance(vae, Autoencoder):
-            findings.pictures.insert(0, gallery.reconstructions(vae, unseen))
-        elif isinstance(model, ExpertEnsemble):
-            findings.pictures.insert(0, gallery.expert_reconstructions(model, unseen))
+        findings.pictures[:0] = gallery.portraits(model, data.val or data.train)
     return model, findings
 
 

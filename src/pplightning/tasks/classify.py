@@ -1,7 +1,6 @@
 """task=classify: a label for every sample, and the scores where the true labels are known."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pplightning import ranks
@@ -12,6 +11,7 @@ from pplightning.predictors.classifier import Classifier, GenerativeClassifier, 
 from pplightning.registry import register
 from pplightning.report.content import Example, Findings, Picture
 from pplightning.tasks.base import Context, Task
+from pplightning.tasks.scores import calibration_error, confusion
 
 _SHOWN = 16
 _PRINTED = 10
@@ -42,7 +42,7 @@ class Classify(Task):
         targets = samples.targets(model.classes)
         known = targets >= 0
         if known.any():
-            findings = _score(context, readout.probabilities, before, torch.from_numpy(targets))
+            findings = _score(context, readout.probabilities, before, targets)
             wrong = np.flatnonzero(known & (predicted != targets))
             shown = wrong[np.argsort(-confidence[wrong], kind="stable")]
         else:
@@ -98,24 +98,16 @@ def _write_predictions(context: Context, readout: Readout) -> None:
     write_csv(context.folder / "predictions.csv", list(columns), rows)
 
 
-def _score(context: Context, after: Tensor, before: Tensor | None, targets: Tensor) -> Findings:
-    from torchmetrics.functional import classification as measures
-
+def _score(context: Context, after: Tensor, before: Tensor | None, targets: np.ndarray) -> Findings:
     known, classes, findings = targets >= 0, context.model.classes, Findings()
-    prefix, count, targets = context.split, max(2, len(classes)), targets[known]
-
-    def matrix(probabilities: Tensor) -> np.ndarray:
-        predicted = probabilities[known].argmax(1)
-        return measures.multiclass_confusion_matrix(predicted, targets, count).numpy()
-
-    counts = matrix(after)
+    prefix, targets, answers = context.split, targets[known], after.numpy()[known]
+    counts = confusion(answers, targets)
     findings.metrics[f"{prefix}/accuracy"] = float(counts.trace() / len(targets))
     if before is not None:
-        right = matrix(before).trace()
-        findings.metrics[f"{prefix}/feedforward_accuracy"] = float(right / len(targets))
+        right = before.numpy()[known].argmax(1) == targets
+        findings.metrics[f"{prefix}/feedforward_accuracy"] = float(right.mean())
     if len(classes) > 1:
-        error = measures.multiclass_calibration_error(after[known].clamp(0, 1), targets, count)
-        findings.metrics[f"{prefix}/calibration_error"] = error.item()
+        findings.metrics[f"{prefix}/calibration_error"] = calibration_error(answers, targets)
     if not known.all():
         findings.notes.append(
             f"{int((~known).sum())} of {len(known)} samples have a label that the model does not "

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from pplightning.files import write_csv
-from pplightning.inference import Belief, Observation, State
+from pplightning.inference import Belief, State
 from pplightning.predictors.classifier import GenerativeClassifier
 from pplightning.predictors.fewshot.sequences import SequenceExperts
 from pplightning.predictors.inputs import Samples
-from pplightning.predictors.perception import PredictiveReadout
-from pplightning.predictors.vae import LatentReadout
+from pplightning.predictors.readout import HeadReadout
 from pplightning.registry import register
 from pplightning.report.canvas import short
 from pplightning.report.content import Findings, Picture
@@ -35,7 +34,7 @@ class Explain(Task):
         note = f"Sample {sample.ids[0]} is read as {model.classes[place]} ({confidence:.1%})."
         if sample.labels is not None:
             note += f" Its label is {sample.labels[0]}."
-        if isinstance(model, LatentReadout | PredictiveReadout):
+        if isinstance(model, HeadReadout):
             pictures = show_course(context, belief, "explain", "Inference", every=2)
             if context.figures:
                 pictures.insert(0, _errors(model, belief))
@@ -49,20 +48,13 @@ class Explain(Task):
         return Findings(pictures=pictures, notes=[note])
 
 
-def _errors(model: GenerativeClassifier, belief: Belief) -> Picture:
+def _errors(model: HeadReadout, belief: Belief) -> Picture:
     views = {
         "input": belief.observed,
         "belief": belief.best(belief.prediction),
         "prediction error": 0.5 + belief.best(belief.error),
         "distrusted": belief.distrust(),
-    }
-    if isinstance(model, PredictiveReadout):
-        seen = Observation(belief.observed.to(model.device))
-        if belief.iterations[0]:
-            state = State(belief.hypotheses, belief.latents).map(lambda t: t.to(model.device))
-            views["restored"] = belief.best(model.perception.world.restored(state, seen).cpu())
-        read = views.get("restored", belief.observed).to(model.device)
-        views["its sparse code"] = model.perception.redrawn(read)
+    } | model.views(belief)
     cells = [Cell(model.inputs.drawable(view[0]), name) for name, view in views.items()]
     caption = (
         "What the model was shown, what it came to believe, and the difference (grey is none)."

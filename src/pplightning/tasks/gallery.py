@@ -3,14 +3,27 @@
 import numpy as np
 
 from pplightning.data.split import Split
+from pplightning.predictors.classifier import Stored
 from pplightning.predictors.egem import ExpertEnsemble
-from pplightning.predictors.vae import Autoencoder
+from pplightning.predictors.vae import Autoencoder, LatentReadout
 from pplightning.report.canvas import short
 from pplightning.report.content import Picture
 from pplightning.report.samples import Cell, grid
 
 
-def reconstructions(vae: Autoencoder, split: Split) -> Picture:
+def portraits(model: Stored, split: Split) -> list[Picture]:
+    """What a model's generator has learnt, where it has learnt one."""
+    match model:
+        case Autoencoder():
+            return [_reconstructions(model, split)]
+        case LatentReadout():
+            return [_reconstructions(model.generator, split)]
+        case ExpertEnsemble():
+            return [_expert_reconstructions(model, split)]
+    return []
+
+
+def _reconstructions(vae: Autoencoder, split: Split) -> Picture:
     samples, _ = vae.inputs.check(split[np.arange(min(10, len(split)))].x)
     images = vae.inputs.observe(samples).values.to(vae.device)
     rows = [images, vae.decoder(vae.posterior(images)[0])]
@@ -20,7 +33,7 @@ def reconstructions(vae: Autoencoder, split: Split) -> Picture:
     return Picture("reconstructions", "Reconstructions", caption, [png])
 
 
-def expert_reconstructions(model: ExpertEnsemble, split: Split, experts: int = 2) -> Picture:
+def _expert_reconstructions(model: ExpertEnsemble, split: Split, experts: int = 2) -> Picture:
     """The EGEM paper's figure: exemplars, unseen targets, and their own expert's fit to them."""
     draw, targets = model.inputs.drawable, split.targets(model.classes)
     shots = min(4, len(model.exemplars))

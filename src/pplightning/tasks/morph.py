@@ -6,9 +6,7 @@ from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Belief
 from pplightning.inference.belief import concatenate
-from pplightning.predictors.classifier import GenerativeClassifier
-from pplightning.predictors.perception import PredictiveReadout
-from pplightning.predictors.vae import LatentReadout
+from pplightning.predictors.readout import HeadReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
@@ -28,7 +26,7 @@ class Morph(Task):
 
     def run(self, context: Context) -> Findings:
         model, findings = context.model, Findings()
-        if not isinstance(model, LatentReadout | PredictiveReadout):
+        if not isinstance(model, HeadReadout):
             kind = model.spec["part"]
             raise InputError(f"task=morph needs a latent_* or predictive run, not a {kind} model.")
         if self.source is not None:
@@ -49,13 +47,13 @@ class Morph(Task):
         return findings
 
     def _morph(
-        self, model: GenerativeClassifier, sources: Split, targets: Split, trace: bool = False
+        self, model: HeadReadout, sources: Split, targets: Split, trace: bool = False
     ) -> Belief:
         chunks = zip(model.observe(sources.x), model.observe(targets.x), strict=True)
-        with model.inferring(steps=self.steps), model.evaluating():
+        with model.inferring(steps=self.steps, **model.morphing), model.evaluating():
             return concatenate(
                 [
-                    model.believe(shown, model.parts()[0].guess(held), trace)
+                    model.believe(shown, model.engine.generator.guess(held), trace)
                     for held, shown in chunks
                 ]
             )

@@ -9,8 +9,7 @@ from pplightning.errors import InputError, require_count
 from pplightning.inference import Observation
 from pplightning.predictors.classifier import GenerativeClassifier
 from pplightning.predictors.fewshot.sequences import SequenceExperts
-from pplightning.predictors.perception import PredictiveReadout
-from pplightning.predictors.vae import LatentReadout
+from pplightning.predictors.readout import HeadReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context, Task
@@ -30,7 +29,7 @@ class Restore(Task):
         model = context.generative("restore")
         if isinstance(model, SequenceExperts):
             return restore_sequences(context, model, self.source, self.region)
-        if not isinstance(model, LatentReadout | PredictiveReadout):
+        if not isinstance(model, HeadReadout):
             raise InputError(
                 "task=restore needs a latent_* or predictive run, or experts of sequences."
             )
@@ -45,7 +44,7 @@ class Restore(Task):
         rim[1:-1, 1:-1] = False
         backdrop = whole.values[..., rim & seen[0, 0]].median(-1).values.nan_to_num()
         damaged = whole.values.where(seen, backdrop[..., None, None])
-        start = model.parts()[0].guess(Observation(damaged))
+        start = model.engine.generator.guess(Observation(damaged))
 
         cases = {
             "whole": ("Then shown the whole image", whole),

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
-import torch
 
 from pplightning.data.corruptions import NAMES, SEVERITIES, corrupt
 from pplightning.errors import InputError, require_count
@@ -16,6 +15,7 @@ from pplightning.predictors.images import ImageInputs
 from pplightning.registry import Spec, register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
+from pplightning.tasks.scores import calibration_error
 from pplightning.tasks.trials import Trial, curves, second_looks
 
 Reader = Callable[[np.ndarray], np.ndarray]  # images → class probabilities
@@ -50,7 +50,7 @@ class Robustness(Task):
                 Trial(damage, severity, x, y, {name: read(x) for name, read in readers.items()})
                 for damage, severity, x, y in self._suite(context)
             ]
-            findings = _score(trials[1:], len(model.classes))
+            findings = _score(trials[1:])
             if context.figures and isinstance(model, GenerativeClassifier):
                 findings.pictures += second_looks(model, trials[1:], *list(readers)[:2])
         if context.figures and len(self.severities) > 1:
@@ -90,9 +90,8 @@ class Robustness(Task):
         for number, (damage, severity) in enumerate(kinds):
             chosen = order.take(np.arange(count) + number * count, mode="wrap")
             samples, _ = inputs.check(context.samples[chosen].x)
-            images = ImageInputs.observe(
-                inputs, samples
-            ).values  # upright, also for a model of rows
+            # Upright, also for a model of rows.
+            images = ImageInputs.observe(inputs, samples).values
             images = corrupt(images, damage, severity) if severity else images
             yield damage, severity, images.permute(0, 2, 3, 1).numpy(), targets[chosen]
 
@@ -108,15 +107,10 @@ def _filtered(model: Classifier, images: np.ndarray) -> np.ndarray:
     return model.predict_proba(median_filter(images, (1, 3, 3, 1)))
 
 
-def _score(trials: list[Trial], classes: int) -> Findings:
-    from torchmetrics.functional.classification import multiclass_calibration_error
-
-    findings, truth = Findings(), torch.from_numpy(np.concatenate([t.targets for t in trials]))
+def _score(trials: list[Trial]) -> Findings:
+    metrics, truth = {}, np.concatenate([trial.targets for trial in trials])
     for name in trials[0].answers:
-        answers = torch.from_numpy(np.concatenate([t.answers[name] for t in trials])).clamp(0, 1)
-        error = multiclass_calibration_error(answers, truth, classes)
-        findings.metrics[f"damaged/{name}/accuracy"] = float(
-            np.mean([t.accuracy(name) for t in trials])
-        )
-        findings.metrics[f"damaged/{name}/calibration_error"] = error.item()
-    return findings
+        answers = np.concatenate([trial.answers[name] for trial in trials])
+        metrics[f"damaged/{name}/accuracy"] = float((answers.argmax(1) == truth).mean())
+        metrics[f"damaged/{name}/calibration_error"] = calibration_error(answers, truth)
+    return Findings(metrics)

@@ -45,11 +45,13 @@ def curves(trials: list[Trial]) -> Picture:
 def second_looks(
     model: GenerativeClassifier, trials: list[Trial], before: str, after: str
 ) -> list[Picture]:
-    """For each kind of damage at its worst, the first image that the reader `before` gets wrong."""
+    """For each kind of damage at its worst, an image that the reader `before` gets wrong."""
     misread = {trial.damage: trial for trial in trials if not trial.right(before).all()}
     columns, draw = [], model.inputs.drawable
     for damage, trial in misread.items():
-        index = int(trial.right(before).argmin())
+        wrong = ~trial.right(before)
+        mended = wrong & trial.right(after)
+        index = int((mended if mended.any() else wrong).argmax())
         belief = model.explain(trial.images[index : index + 1])
         places = [
             trial.targets[index],
@@ -62,14 +64,17 @@ def second_looks(
             [
                 Cell(draw(belief.observed[0]), f"{name}\ntrue: {truth}\nread: {first}"),
                 Cell(prediction, f"read: {second}", marked=bool(trial.right(after)[index])),
-                Cell(draw(belief.distrust()[0])),
+                Cell(draw(belief.distrust()[0]), f"{mended.sum()} of {wrong.sum()}\nput right"),
             ]
         )
     if not columns:
         return []
+    sound = sum(t.right(before).sum() for t in misread.values())
+    spoilt = sum((t.right(before) & ~t.right(after)).sum() for t in misread.values())
     caption = (
-        "For each kind of damage, the first image that the feed-forward pass gets wrong. Inference "
-        "then explains it, distrusting what is white in the last row. Green marks a right answer."
+        "Of the images that the feed-forward pass gets wrong, the first that inference puts right, "
+        "if any, and how many it puts right. It distrusts what is white in the last row. It also "
+        f"spoils {spoilt} of the {sound} answers that were right."
     )
     png = grid(
         "image", list(zip(*columns, strict=True)), ["feed-forward", "inferred", "distrusted"]
