@@ -37,18 +37,15 @@ class Run:
 
 
 def read_runs(folder: Path) -> list[Run]:
-    return [
-        Run(
-            yaml.safe_load(path.read_text()),
-            *(
-                json.loads(path.with_name(name).read_text())
-                for name in ("metrics.json", "run.json")
-            ),
-            path.parent,
-        )
-        for path in sorted(folder.rglob("config.yaml"))
-        if path.with_name("metrics.json").exists()
-    ]
+    """The finished runs. Of those that did the same work, only the first counts."""
+    runs: dict[str, Run] = {}
+    for path in sorted(folder.rglob("config.yaml")):
+        if path.with_name("metrics.json").exists():
+            config = yaml.safe_load(path.read_text())
+            files = (path.with_name(name).read_text() for name in ("metrics.json", "run.json"))
+            work = json.dumps({**config, "report": None}, sort_keys=True)
+            runs.setdefault(work, Run(config, *map(json.loads, files), path.parent))
+    return list(runs.values())
 
 
 def having(runs: list[Run], metric: str = "test/accuracy", **settings: Any) -> list[Run]:
@@ -63,34 +60,23 @@ def values(runs: list[Run], metric: str = "test/accuracy") -> list[float]:
 
 def thesis(runs: list[Run]) -> None:
     rows = []
-    for label, seconds, settings in (
-        ("`python train.py`", 60, {"name": "demo"}),
-        ("`latent_mnist`", 180, {"name": "latent_mnist", "latent_dim": 128}),
-        ("`latent_mnist latent_dim=8`", 180, {"name": "latent_mnist", "latent_dim": 8}),
-        ("`latent_cifar`", 180, {"name": "latent_cifar"}),
-        ("`supervised_cifar`", 180, {"name": "supervised_cifar"}),
-        ("`vgg16_cifar`", 720, {"name": "vgg16_cifar"}),
-        ("`vgg16_mnist`", 720, {"name": "vgg16_mnist"}),
+    for label, settings in (
+        ("`python train.py`", {"name": "demo"}),
+        ("`latent_mnist`", {"name": "latent_mnist", "latent_dim": 128}),
+        ("`latent_mnist latent_dim=8`", {"name": "latent_mnist", "latent_dim": 8}),
+        ("`latent_cifar`", {"name": "latent_cifar"}),
+        ("`supervised_cifar`", {"name": "supervised_cifar"}),
+        ("`vgg16_cifar`", {"name": "vgg16_cifar", "trainer__max_epochs": 6}),
+        ("The same for 30 epochs, with crops", {"name": "vgg16_cifar", "trainer__max_epochs": 30}),
+        ("`vgg16_mnist`", {"name": "vgg16_mnist"}),
     ):
-        for run in having(runs, seed=0, **settings)[:1]:
-            accuracy, paper = (
-                run.metrics["test/accuracy"],
-                published(run.config).get("test/accuracy"),
-            )
-            taken = run.record["seconds"]
-            rows.append(
-                [
-                    label,
-                    spread([accuracy], digits=2)
-                    + ("" if accuracy >= (paper or 0) else " **missed**"),
-                    spread(values([run], "test/feedforward_accuracy"), digits=2),
-                    spread([paper] if paper else [], digits=2),
-                    f"{taken:.0f} s" + ("" if taken <= seconds else f" (aim: {seconds} s)"),
-                    f"{run.record['peak_memory_gb']:.1f} GB",
-                ]
-            )
-    header = ["Experiment", "Accuracy", "Before any update", "Thesis", "Whole command", "Memory"]
-    publish("thesis", header, rows)
+        for run in having(runs, seed=0, data__shots=None, **settings):
+            paper = [*published(run.config).values()]
+            scores = [values([run], f"test/{kind}accuracy") for kind in ("", "feedforward_")]
+            cells = [spread(score, digits=2) for score in (*scores, paper)]
+            cells[0] += " **missed**" * (scores[0] < paper)
+            rows.append([label, *cells])
+    publish("thesis", ["Experiment", "Accuracy", "Before any update", "Thesis"], rows)
 
 
 def morphs(runs: list[Run]) -> None:
@@ -188,7 +174,8 @@ def predictive(runs: list[Run]) -> None:
         name, labels = f"predictive_{data}", f"{shots} a class" if shots else "all"
         for run in having(runs, name=name, seed=0, data__shots=shots, model__untrained=untrained):
             scores = [values([run], f"test/{kind}accuracy") for kind in ("", "feedforward_")]
-            rivals = values(having(runs, name=f"vgg16_{data}", seed=0, data__shots=shots))
+            vgg = having(runs, name=f"vgg16_{data}", seed=0, data__shots=shots)
+            rivals = values([rival for rival in vgg if rival.setting("trainer__max_epochs") < 30])
             features = "random" if untrained else "learnt"
             cells = (spread(score, digits=2) for score in (*scores, rivals))
             rows.append([f"`{name}`", features, labels, *cells])

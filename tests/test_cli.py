@@ -43,7 +43,7 @@ def test_the_demo_leaves_a_whole_run(demo_run):
     figures = {path.name for path in (demo_run / "figures").iterdir()}
     assert {"reconstructions.png", "curves.png", "confusion.png", "morph_strip.png"} <= figures
     assert {"morph_traces.png", "morph.gif", "second_look.png"} <= figures
-    links = re.findall(r'(?:src|href)="(.{5})', (demo_run / "report.html").read_text())
+    links = re.findall(r'(?:src|href)="([^#].{4})', (demo_run / "report.html").read_text())
     assert len(links) > 8 and set(links) == {"data:"}
     assert [row["epoch"] for row in rows(demo_run / "history.csv")] == ["1", "2", "3", "4"]
 

@@ -9,3 +9,4 @@ units: 512
 data: {size: 32, batch_size: 64, shift: 2, epoch_batches: 60}
 pretrain: {max_epochs: 20}
 trainer: {max_epochs: 12}
+show: [{part: explain, damage: lines}]

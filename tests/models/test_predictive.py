@@ -74,8 +74,9 @@ def test_robustness_compares_runs_on_the_same_images(objects_run, supervised_run
 @pytest.mark.parametrize("world", ["objects", "scenes"])
 def test_the_thesiss_tasks_work_in_both_worlds(request, tmp_path, world):
     run = f"model={request.getfixturevalue(f'{world}_run')}"
-    infer(tmp_path / "explain", run, "task=explain", "inference.steps=2").succeeds()
+    infer(tmp_path / "explain", run, "task=explain", "damage=lines", "inference.steps=2").succeeds()
     assert (tmp_path / "explain/figures/explanation.png").exists()
+    assert len({row["free_energy"] for row in rows(tmp_path / "explain/explain.csv")}) == 3
     infer(
         tmp_path / "morph", run, "task=morph", "source=1", "target=0", "steps=30", "report=false"
     ).succeeds()

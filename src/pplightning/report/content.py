@@ -34,18 +34,27 @@ class Example:
     explanation: np.ndarray | None
 
 
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
 @dataclass
 class Findings:
     metrics: dict[str, float] = field(default_factory=dict)
     pictures: list[Picture] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
 
     def add(self, other: "Findings") -> None:
         self.metrics |= other.metrics
         self.pictures += other.pictures
         self.examples += other.examples
         self.notes += other.notes
+        self.tables += other.tables
 
 
 def format_metric(name: str, value: float) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,12 +12,15 @@ from PIL import Image
 from pplightning.files import replacing, write_text
 from pplightning.report.content import Findings, Picture, format_metric
 
+_WORDS = {"val": "validation", "train": "training", "feedforward": "feed-forward", "kl": "KL"}
+
 
 def write_report(
     folder: Path,
     title: str,
     findings: Findings,
     published: Mapping[str, float],
+    command: str,
     facts: Mapping[str, str],
 ) -> None:
     """`figures/` and `report.html`. `published` holds a paper's values of the same metrics."""
@@ -24,10 +28,16 @@ def write_report(
         _save(picture, folder / "figures" / picture.file_name)
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
     environment.filters["png"] = lambda png: base64.b64encode(png).decode()
+    environment.globals |= {"show": format_metric, "spell": _spelt}
     page = environment.get_template("page.html").render(
-        title=title, findings=findings, published=published, facts=facts, show=format_metric
+        title=title, findings=findings, published=published, command=command, facts=facts
     )
     write_text(folder / "report.html", page)
+
+
+def _spelt(metric: str) -> str:
+    words = " ".join(_WORDS.get(word, word) for word in re.split("[/_]", metric))
+    return words[0].upper() + words[1:]
 
 
 def _save(picture: Picture, path: Path) -> None:

@@ -74,4 +74,4 @@ def decisions(examples: Sequence[Example], columns: int = 8) -> bytes:
 
 def _verdict(example: Example) -> str:
     known = short(example.id) if example.truth is None else f"true: {short(example.truth, 10)}"
-    return f"{known}\n{short(example.label, 10)} {example.confidence:.0%}"
+    return f"{known}\n{short(example.label, 10)} ({example.confidence:.0%})"

@@ -38,13 +38,13 @@ class Session:
 
             record = self.record
             facts = {
-                "Command": record["command"],
+                "Seed": str(self.job.config.get("seed", "that of the model's run")),
                 "Started": record["started"],
                 "Hardware": ", ".join(f"{k} {v}" for k, v in record["hardware"].items()),
                 "Versions": ", ".join(f"{k} {v}" for k, v in record["versions"].items()),
                 "Git commit": record["git_commit"] or "none",
             }
-            write_report(place, title, findings, published, facts)
+            write_report(place, title, findings, published, record["command"], facts)
         write_json(place / "metrics.json", findings.metrics)
 
 

@@ -137,4 +137,6 @@ def _decisions(examples: list[Example], mistakes: bool) -> Picture:
     name, title = ("mistakes", "The most confident mistakes") if mistakes else (
         "predictions", "Predictions")  # fmt: skip
     caption = "Each input as the model saw it, with the class it was given."
+    if examples[0].explanation is not None:
+        caption += " Under it is the model's best explanation."
     return Picture(name, title, caption, [decisions(examples)])

@@ -44,7 +44,7 @@ def show_course(
     cells = []
     for step in steps:
         label = short(classes[probabilities[step].argmax()], 10)
-        heading = f"iteration {step}\n{label} {probabilities[step].max():.0%}"
+        heading = f"iteration {step}\n{label} ({probabilities[step].max():.0%})"
         cells.append(Cell(predictions[step], heading, over=observed))
     shown = Cell(observed, "shown to\nthe model")
     return [

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from pplightning.data.corruptions import NAMES
+from pplightning.errors import InputError
 from pplightning.files import write_csv
 from pplightning.inference import Belief, State
 from pplightning.predictors.classifier import GenerativeClassifier
@@ -17,21 +19,28 @@ from pplightning.report.content import Findings, Picture
 from pplightning.report.samples import Cell, grid, wrapped
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.course import milestones, show_course
+from pplightning.tasks.robustness import damaged
 
 _MOST_EXPERTS, _ANIMATED = 23, 4
 
 
 @register("explain")
 class Explain(Task):
-    def __init__(self, source: object = None) -> None:
-        self.source = source
+    """With `damage`, an image first gets that kind of the robustness suite's, at severity 2."""
+
+    def __init__(self, source: object = None, damage: str | None = None) -> None:
+        if damage is not None and damage not in NAMES:
+            raise InputError(f"damage is one of {', '.join(NAMES)}, not {damage!r}.")
+        self.source, self.damage = source, damage
 
     def run(self, context: Context) -> Findings:
         model, sample = context.generative("explain"), context.pick(self.source)
-        belief = model.explain(sample.x, trace=True)
+        x = sample.x if self.damage is None else damaged(model, sample.x, self.damage, 2)
+        belief = model.explain(x, trace=True)
         assert belief.probabilities is not None
         confidence, place = belief.probabilities[0].max(0)
-        note = f"Sample {sample.ids[0]} is read as {model.classes[place]} ({confidence:.1%})."
+        which = f"{sample.ids[0]}, damaged by {self.damage}," if self.damage else sample.ids[0]
+        note = f"Sample {which} is read as {model.classes[place]} ({confidence:.1%})."
         if sample.labels is not None:
             note += f" Its label is {sample.labels[0]}."
         if isinstance(model, HeadReadout):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from pplightning.files import write_csv
 from pplightning.predictors import storage
 from pplightning.predictors.classifier import Classifier, GenerativeClassifier
 from pplightning.predictors.images import ImageInputs
+from pplightning.predictors.inputs import Samples
 from pplightning.registry import Spec, register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.scores import calibration_error
-from pplightning.tasks.trials import Trial, curves, second_looks
+from pplightning.tasks.trials import Trial, curves, second_looks, table
 
 Reader = Callable[[np.ndarray], np.ndarray]  # images → class probabilities
 
@@ -51,6 +53,7 @@ class Robustness(Task):
                 for damage, severity, x, y in self._suite(context)
             ]
             findings = _score(trials[1:])
+            findings.tables.append(table(trials, findings.metrics))
             if context.figures and isinstance(model, GenerativeClassifier):
                 findings.pictures += second_looks(model, trials[1:], *list(readers)[:2])
         if context.figures and len(self.severities) > 1:
@@ -67,6 +70,7 @@ class Robustness(Task):
             if other.classes.tolist() != context.model.classes.tolist():
                 raise InputError(f"{path} has other classes than the model.")
             name = checkpoint["pplightning"]["run"].get("name", "saved")
+            name = Path(path).name if name in models else name
             name += f" {len(models)}" * (name in models)
             models[name] = other.to(context.model.device)
         for name, model in models.items():
@@ -79,9 +83,6 @@ class Robustness(Task):
 
     def _suite(self, context: Context) -> Iterator[tuple[str, int, np.ndarray, np.ndarray]]:
         """Damage, severity, images and their classes, starting with clean images."""
-        inputs = context.model.inputs
-        if not isinstance(inputs, ImageInputs):
-            raise InputError("task=robustness needs a model of images.")
         targets = context.samples.targets(context.model.classes)
         if not len(known := np.flatnonzero(targets >= 0)):
             raise InputError("task=robustness needs images labelled with the model's classes.")
@@ -89,11 +90,16 @@ class Robustness(Task):
         kinds = [("none", 0), *((name, level) for name in NAMES for level in self.severities)]
         for number, (damage, severity) in enumerate(kinds):
             chosen = order.take(np.arange(count) + number * count, mode="wrap")
-            samples, _ = inputs.check(context.samples[chosen].x)
-            # Upright, also for a model of rows.
-            images = ImageInputs.observe(inputs, samples).values
-            images = corrupt(images, damage, severity) if severity else images
-            yield damage, severity, images.permute(0, 2, 3, 1).numpy(), targets[chosen]
+            images = damaged(context.model, context.samples[chosen].x, damage, severity)
+            yield damage, severity, images, targets[chosen]
+
+
+def damaged(model: Classifier, x: Samples, damage: str, severity: int) -> np.ndarray:
+    """Raw images at the model's size, with the damage unless its severity is 0."""
+    if not isinstance(inputs := model.inputs, ImageInputs):
+        raise InputError("The suite of damage needs a model of images.")
+    images = ImageInputs.observe(inputs, inputs.check(x)[0]).values  # upright, also for rows
+    return (corrupt(images, damage, severity) if severity else images).permute(0, 2, 3, 1).numpy()
 
 
 def _feed_forward(model: GenerativeClassifier, images: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The answers to one kind and severity of damage, and the figures made of them."""
+"""The answers to one kind and severity of damage, and the table and figures made of them."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from pplightning.predictors.classifier import GenerativeClassifier
 from pplightning.report import charts
 from pplightning.report.canvas import short
-from pplightning.report.content import Picture
+from pplightning.report.content import Picture, Table
 from pplightning.report.samples import Cell, grid
 
 
@@ -24,6 +24,21 @@ class Trial:
 
     def accuracy(self, reader: str) -> float:
         return float(self.right(reader).mean())
+
+
+def table(trials: list[Trial], metrics: dict[str, float]) -> Table:
+    """Each reader's mean over the severities of each damage, and then its `metrics`."""
+    readers, rows = list(trials[0].answers), []
+    for damage in dict.fromkeys(trial.damage for trial in trials):
+        means = (np.mean([t.accuracy(r) for t in trials if t.damage == damage]) for r in readers)
+        rows.append([damage.replace("_", " "), *(f"{mean:.1%}" for mean in means)])
+    for label, name, style in (
+        ("Mean over the damage", "accuracy", ".1%"),
+        ("Calibration error", "calibration_error", ".3f"),
+    ):
+        rows.append([label, *(format(metrics[f"damaged/{r}/{name}"], style) for r in readers)])
+    title = f"Accuracy on damaged images, {len(trials[0].targets)} for each kind and severity"
+    return Table(title, ["Damage", *readers], rows)
 
 
 def curves(trials: list[Trial]) -> Picture:
