@@ -69,7 +69,13 @@ def test_the_summary_suggests_a_command_that_works(tmp_path):
     ("arguments", "cause"),
     [
         (["experiment=nonsense"], "nonsense"),
-        (["trainer.max_epoch=3"], "max_epoch"),
+        (["trainer.max_epoch=3"], "Did you mean trainer.max_epochs?"),
+        (["sede=1"], "Did you mean seed"),
+        (["units=3"], "another command, experiment or task"),
+        (["latent_mnist"], "key=value"),
+        (["--experiment", "demo"], "key=value"),
+        (["pretrain.batch_size=0"], "pretrain.batch_size"),
+        (["experiment=supervised_mnist", "data=mnist_sample", "model.head.dropout=2"], "dropout"),
         (["vae=nowhere"], "no run or checkpoint at"),
         (["resume=nowhere"], "not a training run"),
         (["latent_dim=0"], "latent_dim"),
@@ -94,6 +100,8 @@ def test_a_checkpoint_of_the_wrong_kind_is_named(demo_run, supervised_run, tmp_p
     infer(run, f"model={demo_run / 'vae'}").fails("VAE alone")
     infer(run, f"model={supervised_run}", "task=morph", "source=1", "target=2").fails("latent_*")
     infer(run, f"model={supervised_run}", "inference=thesis").fails("generative")
+    infer(run, f"model={demo_run}", "inference=egem_warp").fails("does not suit")
+    infer(run, f"model={demo_run}", "inference=sparse_code").fails("predictive")
     infer(run).fails("needs model=")
     infer(run, f"model={demo_run}", "input=nowhere").fails("no file or folder")
 

@@ -1,7 +1,6 @@
 """The two commands. Nothing heavy is imported until the command line has been understood."""
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,22 +11,22 @@ from typing import Any, ClassVar, Literal
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import CompactHydraException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from pplightning import arguments
 from pplightning.errors import InputError
 from pplightning.runs import cluster, processes, sweep
 from pplightning.runs.folder import argument
-from pplightning.runs.job import SOURCES, Job
+from pplightning.runs.job import Job
 from pplightning.runs.signals import Stopped, stop_on_signals
 
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout's own conf/ comes first, so that editing it takes effect; a wheel has a copy inside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-_PATHS = ("checkpoint", "input", "resume", "data.train", "data.test", "data.root", *SOURCES)
 
 
 @cache
@@ -50,20 +49,15 @@ class SweepFolder(Callback):
 
 
 def train() -> None:
-    keys = {argument.partition("=")[0] for argument in sys.argv[1:]}
+    keys = {given.partition("=")[0] for given in sys.argv[1:]}
     if "extend" in keys and "experiment" not in keys:
         sys.argv.insert(1, "experiment=experts")
     _main("train", _train)
 
 
 def infer() -> None:
-    # To Hydra, model= would choose a file of conf/model. `_as_typed` changes it back.
-    sys.argv[1:] = [re.sub("^model=", "checkpoint=", argument) for argument in sys.argv[1:]]
+    sys.argv[1:] = map(arguments.as_hydra, sys.argv[1:])
     _main("infer", _infer)
-
-
-def _as_typed(setting: str) -> str:
-    return re.sub("^checkpoint=", "model=", setting)
 
 
 def _train(cfg: DictConfig) -> None:
@@ -76,14 +70,18 @@ def _infer(cfg: DictConfig) -> None:
 
 def _main(name: str, function: Callable[[DictConfig], None]) -> None:
     stop_on_signals()
-    sys.argv[1:] = map(_quoted, sys.argv[1:])
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that it raises its errors and does not print them
+    sys.argv[1:] = map(arguments.quoted, sys.argv[1:])
     unfinished = 0
     try:
-        for arguments in sweep.commands(sys.argv[1:], CONF / "sweep"):
-            sys.argv[1:] = _anchored(arguments)
+        arguments.require_settings(sys.argv[1:])
+        for command in sweep.commands(sys.argv[1:], CONF / "sweep"):
+            sys.argv[1:] = arguments.anchored(command)
             hydra.main(str(CONF), name, version_base="1.3")(function)()
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except CompactHydraException as error:
+        sys.exit(f"Error: {arguments.reworded(error, CONF)}")
     finally:
         if SweepFolder.path:
             from pplightning.runs.summary import summarise
@@ -91,33 +89,6 @@ def _main(name: str, function: Callable[[DictConfig], None]) -> None:
             unfinished = summarise(SweepFolder.path)
     if unfinished:
         sys.exit(1)
-
-
-def _anchored(arguments: list[str]) -> list[str]:
-    """Hydra tries a sweep's fixed settings on the default config, which may lack them.
-
-    So the first value of a swept `experiment` or `task` goes before it, as a fixed one. Hydra tries
-    them on that, and the sweep then overrides it.
-    """
-    anchored = []
-    for given in arguments:
-        if swept := re.match(r"((?:experiment|task)=\w+),", given):
-            anchored.append(swept[1])
-        anchored.append(given)
-    return anchored
-
-
-def _quoted(override: str) -> str:
-    """Hydra's grammar refuses ordinary file names, such as `scan (1).png`, unless quoted."""
-    key, _, value = override.partition("=")
-    is_path = key in ("hydra.run.dir", "hydra.sweep.dir") or (
-        key in (*_PATHS, "source", "target") and os.path.exists(value)  # noqa: PTH110
-    )
-    plain = re.fullmatch(r"[\w./:~-]*", value, re.ASCII) and not value.isdecimal()
-    label = key in ("source", "target") and not value.isascii()
-    if ((is_path and not plain and "${" not in value) or label) and value[0] not in "'\"":
-        return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
-    return override
 
 
 def _run(kind: Literal["train", "infer"], cfg: DictConfig) -> None:
@@ -158,9 +129,9 @@ def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
     except OmegaConfBaseException as error:
         cause = str(error).splitlines()[0]
         if isinstance(error, MissingMandatoryValue):
-            cause = "This command needs " + _as_typed(f"{error.full_key}=")
+            cause = "This command needs " + arguments.as_typed(f"{error.full_key}=")
         raise InputError(cause) from None
-    for key in _PATHS:  # a stored config must mean the same from any working directory
+    for key in arguments.PATHS:  # a stored config must mean the same from any working directory
         group, _, name = key.rpartition(".")
         holder = config.get(group, {}) if group else config
         if isinstance(holder.get(name), str | int):
@@ -173,7 +144,7 @@ def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
         kind,
         config,
         folder,
-        tuple(map(_as_typed, settings.overrides.task)),
+        tuple(map(arguments.as_typed, settings.overrides.task)),
         f"python {kind}.py" if script == f"{kind}.py" else f"pplightning-{kind}",
         group=folder.parent.name if settings.mode == RunMode.MULTIRUN else None,
     )

@@ -116,6 +116,11 @@ class Engine:
     def _run(
         self, observed: Observation, start: State | None, history: list[State] | None
     ) -> Solution:
+        for part in self.deformations:
+            if part.axes not in (None, observed.values.ndim - 1):
+                raise InputError(
+                    f"This inference's {part.block!r} does not suit the model's input."
+                )
         objective, prune = self.objective, dict(self.prune)
         begin = self.start if self.steps else Guess()
         first = begin(objective, observed) if start is None else start.map(Tensor.clone)

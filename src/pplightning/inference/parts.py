@@ -41,6 +41,7 @@ class Deformation(ABC):
     """
 
     block: str
+    axes: int | None = None  # of the inputs that it suits: 3 for images, 2 for sequences
 
     @abstractmethod
     def size(self, shape: torch.Size) -> int:

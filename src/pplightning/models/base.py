@@ -16,7 +16,7 @@ from torchmetrics.classification import MulticlassAccuracy
 
 from pplightning.data.batches import Batch, derive_seed
 from pplightning.data.module import Data, as_float
-from pplightning.errors import InputError
+from pplightning.errors import InputError, require_share
 from pplightning.inference import Observation
 from pplightning.models.optimizer import Optimizer
 from pplightning.predictors import storage
@@ -147,5 +147,6 @@ class TrainedModel(LightningModule, Model):
 
 
 def classification(logits: Tensor, y: Tensor, label_smoothing: float) -> Losses:
+    require_share("model.label_smoothing", label_smoothing)
     loss = functional.cross_entropy(logits.float(), y, label_smoothing=label_smoothing)
     return Losses({"loss": loss}, logits)

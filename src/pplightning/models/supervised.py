@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pplightning.data.module import Data
+from pplightning.errors import InputError
 from pplightning.models.base import Losses, TrainedModel, classification
 from pplightning.predictors import storage
 from pplightning.predictors.discriminative import Discriminative
@@ -48,6 +49,8 @@ class Supervised(TrainedModel):
         }
         super().__init__(storage.create(spec, Discriminative), data, optimizer)
         self.label_smoothing, self.input_noise = label_smoothing, input_noise
+        if not (isinstance(scales, Sequence) and scales and all(0.1 < s <= 1 for s in scales)):
+            raise InputError(f"model.scales lists shares of the size, as [0.5,1], not {scales!r}.")
         self.scales = scales
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from torch import nn
 
+from pplightning.errors import require_share
+
 
 class Head(nn.Sequential):
     """Features → logits. The thesis puts the same 512-512-10 head, with dropout, on every model."""
@@ -11,6 +13,7 @@ class Head(nn.Sequential):
     def __init__(
         self, width: int, classes: int, hidden: Sequence[int] = (512, 512), dropout: float = 0.0
     ) -> None:
+        require_share("model.head.dropout", dropout)
         layers: list[nn.Module] = []
         for units in hidden:
             layers += [nn.Linear(width, units), nn.ReLU(inplace=True), nn.Dropout(dropout)]

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
-from pplightning.networks.lstm_threads import available_threads
+from pplightning.networks.lstm_autograd import Fused, fusable
 
 
 class StackedLSTM(nn.Module):
@@ -62,9 +60,9 @@ class StackedLSTM(nn.Module):
         are the experts in order.
         """
         self._check(code, which)
-        if not _fusable(self.weight, code):
+        if not fusable(self.weight, code):
             return self.reference(code, which)
-        prediction: Tensor = _Fused.apply(*self._inputs(code, which), None, None)
+        prediction: Tensor = Fused.apply(*self._inputs(code, which), None, None)
         return prediction
 
     def squared_error(
@@ -83,8 +81,8 @@ class StackedLSTM(nn.Module):
         target = self._expand("target", target, code)
         weight = None if weight is None else self._expand("weight", weight, code)
         data = [target] if weight is None else [target, weight]
-        if _fusable(self.weight, code, *data) and not any(x.requires_grad for x in data):
-            error: Tensor = _Fused.apply(*self._inputs(code, which), target, weight)
+        if fusable(self.weight, code, *data) and not any(x.requires_grad for x in data):
+            error: Tensor = Fused.apply(*self._inputs(code, which), target, weight)
             return error
         squares = (self.forward(code, which) - target).square()
         return (squares if weight is None else weight * squares).sum((2, 3))
@@ -141,109 +139,3 @@ class StackedLSTM(nn.Module):
             raise ValueError(f"{name} must be {(full[0], *full[2:])} or {full}, got {given}.")
         data = data if data.is_floating_point() else data.to(code.dtype)
         return data.expand(full[0], -1, *full[2:])
-
-
-def _fusable(*tensors: Tensor) -> bool:
-    return all(x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 for x in tensors)
-
-
-class _Fused(torch.autograd.Function):
-    """The kernel's predictions or, given a target, its squared error.
-
-    The error is one number a slot, so its gradients come from the same pass and `backward` only
-    scales them. The predictions' gradients take a second pass.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        weights: Tensor,
-        code: Tensor,
-        which: Tensor | None,
-        shape: tuple[int, int],
-        grad_enabled: bool,
-        target: Tensor | None,
-        precision: Tensor | None,
-    ) -> Tensor:
-        ctx.shape, ctx.predicts, ctx.weight_shape = shape, target is None, weights.shape
-        if target is None:
-            ctx.save_for_backward(which, weights, code)
-            return _run_kernel(weights, code, which, shape, ["prediction"])[0]
-        wanted = ["error", *(_gradient_names(ctx) if grad_enabled else [])]
-        error, *gradients = _run_kernel(weights, code, which, shape, wanted, target, precision)
-        ctx.save_for_backward(which, *gradients)
-        return error
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        which, *saved = ctx.saved_tensors
-        if ctx.predicts:
-            weights, code = saved
-            wanted = _gradient_names(ctx)
-            gradients = _run_kernel(weights, code, which, ctx.shape, wanted, upstream, linear=True)
-        else:
-            scale = upstream.unsqueeze(-1)
-            gradients = [scale * gradient for gradient in saved]
-        to_weights = None
-        if ctx.needs_input_grad[0]:
-            by_slot = gradients[1].unflatten(2, ctx.weight_shape[1:])
-            if which is None:
-                to_weights = by_slot.sum(0)
-            else:
-                to_weights = by_slot.new_zeros(ctx.weight_shape)
-                to_weights.index_add_(0, which.flatten(), by_slot.flatten(0, 1))
-        return to_weights, gradients[0], None, None, None, None, None
-
-
-def _gradient_names(ctx: Any) -> list[str]:
-    if ctx.needs_input_grad[0]:
-        return ["code_gradient", "weight_gradient"]
-    return ["code_gradient"] if ctx.needs_input_grad[1] else []
-
-
-def _run_kernel(
-    weights: Tensor,
-    code: Tensor,
-    which: Tensor | None,
-    shape: tuple[int, int],
-    wanted: list[str],
-    target: Tensor | None = None,
-    precision: Tensor | None = None,
-    linear: bool = False,
-) -> list[Tensor]:
-    """The `wanted` outputs of a kernel job, each with leading axes (samples, hypotheses)."""
-    from pplightning.networks import lstm_kernel
-
-    def flat(x: Tensor | None, *trailing: int) -> Any:
-        if x is None:
-            return np.empty((0, *trailing), np.float32)
-        return np.ascontiguousarray(x.numpy(force=True)).reshape(-1, *trailing)
-
-    samples, hypotheses, size = code.shape
-    slots, (_, rows, columns) = samples * hypotheses, weights.shape
-    shapes: dict[str, tuple[int, ...]] = {
-        "prediction": (slots, *shape),
-        "error": (slots,),
-        "code_gradient": (slots, size),
-        "weight_gradient": (slots, rows, columns),
-    }
-    outputs: dict[str, Any] = {
-        name: np.empty(full if name in wanted else (0,) * len(full), np.float32)
-        for name, full in shapes.items()
-    }
-    job = lstm_kernel.Job(
-        weights=flat(weights, rows, columns),
-        code=flat(code, size),
-        expert=np.arange(slots) % hypotheses if which is None else flat(which),
-        target=flat(target, *shape),
-        precision=flat(precision, *shape),
-        linear=linear,
-        **outputs,
-    )
-    lstm_kernel.run(job, shape[1], available_threads())
-    trailing = {"prediction": shape, "error": ()}
-    return [
-        torch.from_numpy(outputs[name].reshape(samples, hypotheses, *trailing.get(name, (-1,))))
-        for name in wanted
-    ]

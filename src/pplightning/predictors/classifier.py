@@ -151,7 +151,7 @@ class GenerativeClassifier(Classifier):
     @property
     def levels(self) -> bool:
         """Whether images are stretched to span [0, 1] before they are explained."""
-        return self.inference.get("level", False)
+        return self.inference.get("level", False) and len(self.inputs.shape) == 3
 
     def observe(self, x: Any, mask: Any = None) -> Iterator[Observation]:
         for chunk in super().observe(x, mask):
@@ -161,6 +161,8 @@ class GenerativeClassifier(Classifier):
 
     @property
     def engine(self) -> Engine:
+        if self.inference.get("sparse_code"):
+            raise InputError("inference=sparse_code needs a predictive model.")
         # Engines that differ only in their number of steps share their parts, a bank among them.
         shared = self.inference | {"steps": 0}
         engine = self.derived(repr(shared), lambda: Engine.from_spec(shared, *self.parts()))

@@ -69,6 +69,8 @@ def _pretrain(session: Session, data: Data) -> tuple[Stored, Findings]:
     require_count("pretrain.max_epochs", first["max_epochs"])
     usual = data.batch_size, data.shift
     data.batch_size, data.shift = first["batch_size"], first.get("shift", data.shift)
+    require_count("pretrain.batch_size", data.batch_size)
+    require_count("pretrain.shift", data.shift, least=0)
     model, findings = _stage(session, data, folder, first["model"], settings, {}, name)
     data.batch_size, data.shift = usual
     if ranks.rank() == 0:

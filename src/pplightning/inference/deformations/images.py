@@ -22,7 +22,7 @@ class ImageWarp(Deformation):
     prediction is scaled to unit norm, so that shrinking an exemplar does not make it cheaper.
     """
 
-    block = "warp"
+    block, axes = "warp", 3
     GRID = 14
 
     def __init__(
@@ -104,7 +104,7 @@ class ImageWarp(Deformation):
 class Pose(Deformation):
     """Moves, turns and scales an image. The spreads are in half-widths, radians and log size."""
 
-    block = "pose"
+    block, axes = "pose", 3
 
     def __init__(self, shift: float = 0.22, turn: float = 0.25, size: float = 0.12) -> None:
         self.spreads = torch.tensor([shift, shift, turn, size])
@@ -127,7 +127,7 @@ class Pose(Deformation):
 class Lighting(Deformation):
     """g ← g · (1 + a gain that is linear over the image) + an offset that is quadratic."""
 
-    block = "light"
+    block, axes = "light", 3
 
     def __init__(self, gain: float = 0.25, offset: float = 0.12) -> None:
         self.gain, self.offset = gain, offset
@@ -154,7 +154,7 @@ def _quadratics(height: int, width: int) -> Tensor:
 class Defocus(Deformation):
     """g ← g + spread · θ · (blur(g) − g), for a Gaussian blur of `width` pixels."""
 
-    block = "focus"
+    block, axes = "focus", 3
 
     def __init__(self, width: float = 1.6, spread: float = 0.4) -> None:
         self.width, self.spread = width, spread

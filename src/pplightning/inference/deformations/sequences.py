@@ -15,7 +15,7 @@ from pplightning.registry import register
 class TimeWarp(Deformation):
     """g(t) ← g(t + spread · Σₖ θₖ cos(πkt) / √max(k, 1)), for t in [0, 1] and k from 0."""
 
-    block = "warp"
+    block, axes = "warp", 2
 
     def __init__(self, cosines: int = 3, spread: float = 0.09) -> None:
         self.cosines, self.spread = cosines, spread
@@ -56,7 +56,7 @@ class TimeWarp(Deformation):
 class ChannelMap(Deformation):
     """g ← (I + spread · Θ) g: a small linear map of the channels, such as a turned sensor's."""
 
-    block = "channels"
+    block, axes = "channels", 2
 
     def __init__(self, spread: float = 0.1) -> None:
         self.spread = spread

@@ -1,0 +1,92 @@
+"""Command lines as people type them: what Hydra needs changed, and what it should have said."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from pplightning.errors import InputError
+from pplightning.runs.job import SOURCES
+
+PATHS = ("checkpoint", "input", "resume", "data.train", "data.test", "data.root", *SOURCES)
+
+
+def as_hydra(setting: str) -> str:
+    """To Hydra, infer.py's model= would choose a file of conf/model."""
+    return re.sub("^model=", "checkpoint=", setting)
+
+
+def as_typed(setting: str) -> str:
+    return re.sub("^checkpoint=", "model=", setting)
+
+
+def require_settings(arguments: Sequence[str]) -> None:
+    for before, given in pairwise(["-m", *arguments]):
+        of_flag = before.startswith("-") and before not in ("-m", "--multirun")
+        bare = "=" not in given and not given.startswith(("-", "~")) and not of_flag
+        # Hydra would take --experiment for its --experimental-rerun, which unpickles a file.
+        if bare or given.startswith("--e"):
+            raise InputError(
+                f"Settings are given as key=value, such as experiment=NAME or model=RUN, "
+                f"and not as {given!r}."
+            )
+
+
+def anchored(arguments: Sequence[str]) -> list[str]:
+    """Hydra tries a sweep's fixed settings on the default config, which may lack them.
+
+    So the first value of a swept `experiment` or `task` goes before it, as a fixed one. Hydra tries
+    them on that, and the sweep then overrides it.
+    """
+    result = []
+    for given in arguments:
+        if swept := re.match(r"((?:experiment|task)=\w+),", given):
+            result.append(swept[1])
+        result.append(given)
+    return result
+
+
+def quoted(override: str) -> str:
+    """Hydra's grammar refuses ordinary file names, such as `scan (1).png`, unless quoted."""
+    key, _, value = override.partition("=")
+    is_path = key in ("hydra.run.dir", "hydra.sweep.dir") or (
+        key in (*PATHS, "source", "target") and os.path.exists(value)  # noqa: PTH110
+    )
+    plain = re.fullmatch(r"[\w./:~-]*", value, re.ASCII) and not value.isdecimal()
+    label = key in ("source", "target") and not value.isascii()
+    if ((is_path and not plain and "${" not in value) or label) and value[0] not in "'\"":
+        return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
+    return override
+
+
+def reworded(error: Exception, conf: Path) -> str:
+    """Hydra would advise adding an unknown key with a +, after which it would do nothing."""
+    message = str(error).partition("Config search path")[0].strip()
+    if not (unknown := re.match(r"Could not override '(.+?)'\.\sTo append", message)):
+        return re.sub(r"\n\t", " ", message)
+    key, known = unknown[1], sorted(set(_settings(conf)))
+    if key in known:
+        return f"{key} is a setting of another command, experiment or task than this one."
+    close = [name for name in known if key in name] or get_close_matches(key, known)
+    advice = f"Did you mean {' or '.join(close[:3])}?" if close else "--help lists them."
+    return f"There is no setting {key}. {advice}"
+
+
+def _settings(conf: Path) -> Iterator[str]:
+    def keys(prefix: str, level: Any) -> Iterator[str]:
+        for key, value in level.items() if isinstance(level, dict) else ():
+            if key not in ("defaults", "hydra"):
+                yield prefix + key
+                yield from keys(f"{prefix}{key}.", value)
+
+    for path in conf.rglob("*.yaml"):
+        text = path.read_text(encoding="utf-8")
+        at_top = path.parent == conf or "@package _global_" in text
+        yield from keys("" if at_top else f"{path.parent.name}.", yaml.safe_load(text))
+        yield from path.relative_to(conf).parts[:-1]
