@@ -138,6 +138,8 @@ def steps() -> None:
         ours, bare = fresh("workloads.training_step", run(name), count)
         extra = f"{ours / bare - 1:+.0%}, {verdict(ours <= 1.1 * bare)}"
         rows.append([f"`{name}`", brief(ours), brief(bare), extra])
+    own = brief(fresh("workloads.empty_step"))
+    rows.append(["A stock Trainer on one weight", f"{own} more than the bare loop", "", ""])
     publish("steps", ["A step of", "Through Lightning", "Bare loop", "Target: +10%"], rows)
 
 

@@ -136,6 +136,7 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
         def on_train_epoch_end(self, trainer: Any, _: Any) -> None:
             through.extend(np.diff(self.ends))
             optimizer, ends = trainer.optimizers[0], []
+            schedule = trainer.lr_scheduler_configs[0].scheduler
             for x, y, _ in islice(trainer.train_dataloader, steps):
                 optimizer.zero_grad()
                 with torch.autocast("cpu", enabled=halved):
@@ -143,6 +144,7 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
                 loss.backward()
                 module.on_before_optimizer_step(optimizer)
                 optimizer.step()
+                schedule.step()
                 ends.append(time.perf_counter())
             bare.extend(np.diff(ends))
 
@@ -152,6 +154,38 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
         session = Session(Job("train", config, Path(scratch)), cpu)
         fitting.fit(session, module, data, Path(scratch), config["trainer"] | short, "")
     return median(through), median(bare)
+
+
+def empty_step(steps: int = 2000) -> float:
+    """What Lightning itself adds to a step: a stock Trainer on one weight, less a bare loop."""
+    from lightning import LightningModule, Trainer
+
+    class Empty(LightningModule):
+        def __init__(self) -> None:
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(()))
+
+        def training_step(self, batch: torch.Tensor) -> torch.Tensor:
+            return self.weight * batch
+
+        def configure_optimizers(self) -> torch.optim.Optimizer:
+            return torch.optim.SGD(self.parameters())
+
+    module, batches = Empty(), torch.ones(steps)
+    optimizer = module.configure_optimizers()
+
+    def bare() -> None:
+        for batch in batches:
+            optimizer.zero_grad()
+            module.training_step(batch).backward()
+            optimizer.step()
+
+    def through() -> None:
+        quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
+        Trainer(accelerator="cpu", max_epochs=1, **quiet).fit(module, batches)
+
+    slow, fast = medians(through, bare, repeats=3)
+    return (slow - fast) / steps
 
 
 def few_shot(kind: str, classes: int, length: int) -> tuple[float, float, float]:

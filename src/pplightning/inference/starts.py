@@ -13,6 +13,8 @@ from pplightning.inference.parts import Start
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
 
+_AT_ONCE = 1_000_000  # predicted values, so that filling a bank takes little more than the bank
+
 
 @register("guess")
 class Guess(Start):
@@ -80,10 +82,12 @@ class Bank(Start):
                 {part.block: theta[:, None].expand(-1, state.hypotheses.shape[1], -1)}
             )
         blank = Observation(like.new_zeros(1, *like.shape[1:]))
-        predictions = objective.predict(state, blank).flatten(0, 1)[None]
+        each = max(1, _AT_ONCE // (state.hypotheses.shape[1] * like[0].numel()))
+        parts = (state[first : first + each] for first in range(0, self.draws, each))
+        predictions = torch.cat([objective.predict(p, blank) for p in parts]).flatten(0, 1)[None]
         surprise = objective.plus_priors(like.new_zeros(state.hypotheses.shape), state).flatten()
         white = objective.likelihood.whiten(predictions, blank)[0]
-        offset = 0.5 * white.square().sum(1) + surprise
+        offset = 0.5 * torch.linalg.vector_norm(white, dim=1).square() + surprise
         return _Contents(state.latents, predictions, surprise, white, offset)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,8 +12,7 @@ from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional
-from torchmetrics import MeanMetric, Metric
-from torchmetrics.classification import MulticlassAccuracy
+from torchmetrics import MeanMetric
 
 from pplightning.data.batches import Batch, derive_seed
 from pplightning.data.module import Data, as_float
@@ -50,21 +50,14 @@ class TrainedModel(LightningModule, Model):
         scored: bool = True,
     ) -> None:
         super().__init__()
-        self.predictor, self.seed, self.settings = (
-            predictor,
-            data.seed,
-            construct(Optimizer, optimizer),
-        )
+        self.predictor, self.seed = predictor, data.seed
+        self.settings = construct(Optimizer, optimizer)
         self.origin: Spec = {}  # stored with each checkpoint
-        metrics: dict[str, Metric] = {}
-        for stage in ("train", "val"):
-            for name in ("loss", *terms):
-                metrics[f"{stage}/{name}"] = MeanMetric(nan_strategy="disable")
-            if scored and isinstance(predictor, Classifier):
-                metrics[f"{stage}/accuracy"] = MulticlassAccuracy(
-                    len(predictor.classes), average="micro", validate_args=False
-                )
-        self.metrics: Any = nn.ModuleDict(metrics)
+        terms = ("loss", *terms) + ("accuracy",) * (scored and isinstance(predictor, Classifier))
+        names = [f"{stage}/{term}" for stage in ("train", "val") for term in terms]
+        self.metrics: Any = nn.ModuleDict({n: MeanMetric(nan_strategy="disable") for n in names})
+        # The epoch's values by sample. Updating a metric at each step would slow the small models.
+        self._pending: dict[str, list[Tensor]] = defaultdict(list)
         self._stages: set[str] = set()  # those with metrics that are not logged yet
 
     @abstractmethod
@@ -75,9 +68,9 @@ class TrainedModel(LightningModule, Model):
         losses = self.losses(as_float(batch.x), batch.y)
         if count := len(batch.y):  # a rank's part of the last batch may be empty
             for name, value in losses.terms.items():
-                self.metrics[f"{stage}/{name}"].update(value.detach().expand(count))
+                self._pending[f"{stage}/{name}"].append(value.detach().expand(count))
             if losses.logits is not None:
-                self.metrics[f"{stage}/accuracy"].update(losses.logits.argmax(1), batch.y)
+                self._pending[f"{stage}/accuracy"].append(losses.logits.argmax(1) == batch.y)
         return losses.terms["loss"]
 
     def _reseed(self, *keys: int) -> None:
@@ -115,6 +108,8 @@ class TrainedModel(LightningModule, Model):
         values, stages, self._stages = {}, tuple(self._stages), set()
         for name, metric in self.metrics.items():
             if name.startswith(stages):
+                if batches := self._pending.pop(name, None):
+                    metric.update(torch.cat(batches).float())
                 values[name] = metric.compute().item()
                 metric.reset()
                 self._require_finite(name, values[name])

@@ -82,7 +82,7 @@ class FewShotExperts(GenerativeClassifier):
 
     @classmethod
     @abstractmethod
-    def specify(cls, inputs: Spec, shots: int, settings: Spec) -> Spec:
+    def specify(cls, inputs: Spec, classes: int, shots: int, settings: Spec) -> Spec:
         """The model's spec, less its classes and size, for about `shots` examples a class."""
 
     @abstractmethod

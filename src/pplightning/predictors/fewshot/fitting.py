@@ -45,7 +45,8 @@ def fit_experts(inputs: Spec, x: Any, y: Any, settings: Spec, inference: Spec | 
     chosen = np.concatenate([group[kept(len(group), kind.MOST)] for group in groups])
     shots = math.ceil(len(chosen) / len(classes))
     options = [choice | settings for choice in kind.CHOICES]
-    specs = [kind.specify(inputs, shots, o) for i, o in enumerate(options) if o not in options[:i]]
+    options = [option for i, option in enumerate(options) if option not in options[:i]]
+    specs = [kind.specify(inputs, len(classes), shots, option) for option in options]
     for spec in specs:
         spec["inference"] |= inference or {}
         spec["classes"] = classes.tolist()

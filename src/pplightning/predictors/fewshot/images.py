@@ -19,6 +19,7 @@ from pplightning.registry import Spec, build, construct, register
 
 _SIDE, _DIRECTIONS = 28, 6  # edges are measured at this size, in this many directions
 _VARIANCE = 0.035**2
+_MOST_STORED = 20_000  # predictions, which many classes share out
 _AT_ONCE = 12  # samples whose survivors fit in a core's cache
 
 
@@ -55,13 +56,14 @@ class ImageExperts(FewShotExperts):
         self.register_buffer("light_ground", torch.tensor(False))
 
     @classmethod
-    def specify(cls, inputs: Spec, shots: int, settings: Spec) -> Spec:
+    def specify(cls, inputs: Spec, classes: int, shots: int, settings: Spec) -> Spec:
         chosen = construct(Settings, settings)
         spreads = {"shift": 0.1, "affine": 0.15, "elastic": 0.08 * chosen.elastic}
         warp = {name: spread * chosen.warp for name, spread in spreads.items()}
+        stored = min(chosen.bank, _MOST_STORED // classes)
         inference = {
             "steps": chosen.steps,
-            "start": {"part": "bank", "draws": max(1, chosen.bank // shots)},
+            "start": {"part": "bank", "draws": max(1, stored // shots)},
             "deformations": [{"part": "image_warp", "normalised": True, **warp}],
             "blocks": {"warp": {"prior": {"part": "normal"}, "update": {"part": "gauss_newton"}}},
         }

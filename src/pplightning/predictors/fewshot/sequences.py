@@ -69,7 +69,7 @@ class SequenceExperts(FewShotExperts):
         self.register_buffer("covariance", self._plain_covariance())
 
     @classmethod
-    def specify(cls, inputs: Spec, shots: int, settings: Spec) -> Spec:
+    def specify(cls, inputs: Spec, classes: int, shots: int, settings: Spec) -> Spec:
         chosen = construct(Settings, settings)
         warp = {"part": "time_warp", "cosines": chosen.cosines, "spread": 0.09 * chosen.warp}
         deformations = {"warp": warp}
