@@ -80,7 +80,9 @@ class PredictiveReadout(HeadReadout):
         return self._sparse(self.inference["steps"])
 
     def _sparse(self, steps: int) -> Engine:
-        return sparse_engine(self.perception.dictionary, self.inputs.shape, steps)
+        dictionary, shape = self.perception.dictionary, self.inputs.shape
+        engine = self.derived("sparse", lambda: sparse_engine(dictionary, shape, 0))
+        return replace(engine, steps=steps)
 
     @property
     def morphing(self) -> Spec:
