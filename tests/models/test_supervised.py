@@ -3,6 +3,8 @@ import torch
 
 from pplightning.models.optimizer import Optimizer, orthogonalised
 from pplightning.models.supervised import scale_at
+from pplightning.networks.vgg import VGG16
+from tests.commands import QUIET, SUPERVISED, train
 
 
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values():
@@ -36,3 +38,12 @@ def test_muon_moves_the_inner_filters_and_leaves_the_rest_to_adamw():
 )
 def test_training_always_ends_at_the_last_scale(epochs, expected):
     assert [scale_at([0.5, 0.75, 1], epoch, epochs) for epoch in range(epochs)] == expected
+
+
+def test_vgg16_gives_its_head_as_many_features_of_a_shrunken_image():
+    network = VGG16((1, 64, 40)).eval()
+    assert network(torch.rand(1, 1, 32, 20)).shape == (1, network.width) == (1, 512 * 2 * 2)
+
+
+def test_only_vgg16_takes_scales(tmp_path):
+    train(tmp_path / "run", *SUPERVISED, *QUIET, "+model.scales=[0.5]").fails("model.scales=[1]")

@@ -51,10 +51,12 @@ class Supervised(TrainedModel):
         self.label_smoothing, self.input_noise = label_smoothing, input_noise
         if not (isinstance(scales, Sequence) and scales and all(0.1 < s <= 1 for s in scales)):
             raise InputError(f"model.scales lists shares of the size, as [0.5,1], not {scales!r}.")
-        self.scales = scales
+        self.scales, self.shrinks = scales, min(scales) < 1
+        if self.shrinks and features["part"] != "vgg16":
+            raise InputError("Only VGG16 can train on shrunken images. Set model.scales=[1].")
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:
-        if self.training and len(self.scales) > 1:
+        if self.training and self.shrinks:
             scale = scale_at(self.scales, self.current_epoch, self.trainer.max_epochs or 1)
             x = functional.interpolate(x, scale_factor=scale, mode="bilinear", antialias=True)
         if self.training and self.input_noise:

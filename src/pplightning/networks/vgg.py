@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pplightning.networks.kinds import Features
 from pplightning.registry import register
@@ -30,7 +31,11 @@ class VGG16(Features):
                 channels = filters
             layers.append(nn.MaxPool2d(2, ceil_mode=True))
         self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.width = channels * math.ceil(height / 32) * math.ceil(width / 32)
+        self.grid = math.ceil(height / 32), math.ceil(width / 32)
+        self.width = channels * math.prod(self.grid)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.layers(2 * images - 1).flatten(1)
+        maps = self.layers(2 * images - 1)
+        if maps.shape[2:] != self.grid:  # the images were shrunk for training
+            maps = functional.interpolate(maps, self.grid)
+        return maps.flatten(1)
