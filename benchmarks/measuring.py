@@ -7,13 +7,19 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+_REST = 0.3  # seconds
 
 
 def medians(*works: Callable[[], object], repeats: int) -> list[float]:
-    """Each one's median seconds. They take turns, so that a slow spell slows them all."""
+    """Each one's median seconds. They take turns, so that a slow spell slows them all.
+
+    After its work, a library's threads spin for a while, and would slow the next one's down. So
+    each turn starts after a rest.
+    """
     times: list[list[float]] = [[] for _ in works]
     for _ in range(repeats):
         for record, work in zip(times, works, strict=True):
+            time.sleep(_REST * (len(works) > 1))
             began = time.perf_counter()
             work()
             record.append(time.perf_counter() - began)

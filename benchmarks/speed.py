@@ -22,6 +22,14 @@ from measuring import ROOT, medians, publish, verdict
 COUNTS = (1, 100, 10_000)
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
 DATA = {"demo": "mnist", "experts": "characters", "predictive": "cifar"}
+AIMS = {  # seconds on 2 cores with bfloat16
+    "demo": 60,
+    "latent_mnist": 180,
+    "latent_cifar": 180,
+    "supervised_cifar": 180,
+    "vgg16_cifar": 720,
+    "predictive_cifar": 1800,
+}
 TASKS = (
     ("latent_cifar", "task=explain"),
     ("latent_cifar", "task=morph source=car target=plane"),
@@ -99,9 +107,9 @@ def brief(seconds: float | None) -> str:
 
 
 def training() -> None:
-    rows = []
+    rows, halved = [], fresh("workloads.has_bfloat16")
     for experiment, accuracy, baseline, epochs, ratio in (
-        ("vgg16_cifar", 0.89, "plain.vgg16_epoch", 50, 20),
+        ("vgg16_cifar", 0.89, "plain.vgg16_epoch", 50, 20 if halved else 10),
         ("latent_cifar", 0.59, "plain.vae_epoch", 300, 30),
     ):
         ours = read(run(experiment))
@@ -111,7 +119,22 @@ def training() -> None:
         goal = f"{accuracy:.0%} at {ratio}×, {verdict(score >= accuracy and found >= ratio)}"
         rows.append([f"`{experiment}`", f"{score:.2%}", *times, goal])
     header = ["Experiment", "Accuracy", "Whole command", "Plain PyTorch", "Ratio", "Target"]
-    publish("training speed", header, rows)
+    publish("training speed" if halved else "training speed in float32", header, rows)
+
+
+def float32() -> None:
+    """On a processor without bfloat16, the experiments that have an aim get twice its time."""
+    if fresh("workloads.has_bfloat16"):
+        return
+    rows = []
+    for name, aim in AIMS.items():
+        found = read(run(name))
+        scores = (found.get(f"test/{kind}accuracy") for kind in ("", "feedforward_"))
+        cells = [f"{score:.2%}" if score else "" for score in scores]
+        goal = f"{brief(2 * aim)}, {verdict(found['seconds'] <= 2 * aim)}"
+        rows.append([f"`{name}`", *cells, brief(found["seconds"]), goal])
+    header = ["Experiment", "Accuracy", "Feed-forward pass", "Whole command", "Aim"]
+    publish("float32", header, rows)
 
 
 def experiments() -> None:
@@ -220,6 +243,6 @@ def growing() -> None:
 
 if __name__ == "__main__":
     FOLDER = Path(sys.argv[1]).resolve()
-    parts = (training, experiments, steps, update, starting, classifying, tasks, growing)
+    parts = (training, float32, experiments, steps, update, starting, classifying, tasks, growing)
     for chosen in sys.argv[2:] or [part.__name__ for part in parts]:
         {part.__name__: part for part in parts}[chosen]()
