@@ -22,14 +22,6 @@ from measuring import ROOT, medians, publish, verdict
 COUNTS = (1, 100, 10_000)
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
 DATA = {"demo": "mnist", "experts": "characters", "predictive": "cifar"}
-AIMS = {  # seconds on 2 cores with bfloat16
-    "demo": 60,
-    "latent_mnist": 180,
-    "latent_cifar": 180,
-    "supervised_cifar": 180,
-    "vgg16_cifar": 720,
-    "predictive_cifar": 1800,
-}
 TASKS = (
     ("latent_cifar", "task=explain"),
     ("latent_cifar", "task=morph source=car target=plane"),
@@ -79,14 +71,18 @@ def inputs(experiment: str, count: int) -> Path:
     return FOLDER / "inputs" / f"{DATA.get(experiment) or experiment.split('_')[1]}_{count}.npz"
 
 
-def run(experiment: str, count: int = 100) -> Path:
+def run(experiment: str, count: int = 100, precision: str = "auto") -> Path:
     """`count` is the number of training examples, where they are the user's own."""
-    own = experiment in ("experts", "predictive")
-    folder = FOLDER / (f"{experiment}_{count}" if own else experiment)
-    if not (folder / "metrics.json").exists():
-        data = [f"data.train={inputs(experiment, count)}"] if own else []
-        python(ROOT / "train.py", f"experiment={experiment}", *data, f"hydra.run.dir={folder}")
-    return folder
+    name, settings = experiment, [f"experiment={experiment}"]
+    if experiment in ("experts", "predictive"):
+        name += f"_{count}"
+        settings.append(f"data.train={inputs(experiment, count)}")
+    if precision != "auto":
+        name += f"_{precision}"
+        settings.append(f"trainer.precision={precision}")
+    if not (FOLDER / name / "metrics.json").exists():
+        python(ROOT / "train.py", *settings, f"hydra.run.dir={FOLDER / name}")
+    return FOLDER / name
 
 
 def infer(experiment: str, *arguments: str) -> tuple[float, float]:
@@ -107,34 +103,20 @@ def brief(seconds: float | None) -> str:
 
 
 def training() -> None:
-    rows, halved = [], fresh("workloads.has_bfloat16")
-    for experiment, accuracy, baseline, epochs, ratio in (
-        ("vgg16_cifar", 0.89, "plain.vgg16_epoch", 50, 20 if halved else 10),
-        ("latent_cifar", 0.59, "plain.vae_epoch", 300, 30),
+    rows, epoch = [], cache(fresh)
+    for experiment, precision, accuracy, baseline, epochs, ratio in (
+        ("vgg16_cifar", "auto", 0.89, "plain.vgg16_epoch", 50, 20),
+        ("vgg16_cifar", "32-true", 0.89, "plain.vgg16_epoch", 50, 10),
+        ("latent_cifar", "auto", 0.59, "plain.vae_epoch", 300, 30),
     ):
-        ours = read(run(experiment))
-        theirs = epochs * fresh(baseline)
+        ours = read(run(experiment, precision=precision))
+        theirs = epochs * epoch(baseline)
         found, score = theirs / ours["seconds"], ours["test/accuracy"]
         times = brief(ours["seconds"]), f"{brief(theirs)} for {epochs} epochs", f"{found:.1f}×"
         goal = f"{accuracy:.0%} at {ratio}×, {verdict(score >= accuracy and found >= ratio)}"
-        rows.append([f"`{experiment}`", f"{score:.2%}", *times, goal])
-    header = ["Experiment", "Accuracy", "Whole command", "Plain PyTorch", "Ratio", "Target"]
-    publish("training speed" if halved else "training speed in float32", header, rows)
-
-
-def float32() -> None:
-    """On a processor without bfloat16, the experiments that have an aim get twice its time."""
-    if fresh("workloads.has_bfloat16"):
-        return
-    rows = []
-    for name, aim in AIMS.items():
-        found = read(run(name))
-        scores = (found.get(f"test/{kind}accuracy") for kind in ("", "feedforward_"))
-        cells = [f"{score:.2%}" if score else "" for score in scores]
-        goal = f"{brief(2 * aim)}, {verdict(found['seconds'] <= 2 * aim)}"
-        rows.append([f"`{name}`", *cells, brief(found["seconds"]), goal])
-    header = ["Experiment", "Accuracy", "Feed-forward pass", "Whole command", "Aim"]
-    publish("float32", header, rows)
+        rows.append([f"`{experiment}`", precision, f"{score:.2%}", *times, goal])
+    header = ["Experiment", "Precision", "Accuracy", "Whole command", "Plain PyTorch", "Ratio"]
+    publish("training speed", [*header, "Target"], rows)
 
 
 def experiments() -> None:
@@ -243,6 +225,6 @@ def growing() -> None:
 
 if __name__ == "__main__":
     FOLDER = Path(sys.argv[1]).resolve()
-    parts = (training, float32, experiments, steps, update, starting, classifying, tasks, growing)
+    parts = (training, experiments, steps, update, starting, classifying, tasks, growing)
     for chosen in sys.argv[2:] or [part.__name__ for part in parts]:
         {part.__name__: part for part in parts}[chosen]()

@@ -37,11 +37,13 @@ class Run:
 
 
 def read_runs(folder: Path) -> list[Run]:
-    """The finished runs. Of those that did the same work, only the first counts."""
+    """The finished runs at the default precision. Of those that did the same work, the first."""
     runs: dict[str, Run] = {}
     for path in sorted(folder.rglob("config.yaml")):
         if path.with_name("metrics.json").exists():
             config = yaml.safe_load(path.read_text())
+            if config.get("trainer", {}).get("precision", "auto") != "auto":
+                continue
             files = (path.with_name(name).read_text() for name in ("metrics.json", "run.json"))
             work = json.dumps({**config, "report": None}, sort_keys=True)
             runs.setdefault(work, Run(config, *map(json.loads, files), path.parent))

@@ -20,10 +20,6 @@ from pplightning.predictors import storage
 from pplightning.runs.hardware import keep_freed_memory, peak_memory_gb, precision
 
 
-def has_bfloat16() -> bool:
-    return precision("auto", torch.device("cpu")) == "bf16-mixed"
-
-
 def write_inputs(folder: Path, counts: tuple[int, ...]) -> None:
     """`SET_COUNT.npz` from the test splits, repeated where they are too small."""
     from pplightning.data.characters import Characters
@@ -126,7 +122,7 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
     data = open_data(config["data"], 0)
     extras = {"source": storage.restore(storage.read(run))} if "pretrain" in config else {}
     module = build(config["model"], Model, data=data, **extras)
-    halved, through, bare = has_bfloat16(), [], []
+    halved, through, bare = precision("auto", cpu) == "bf16-mixed", [], []
 
     class TakeTurns(Callback):
         """Times each of Lightning's epochs, and then as many bare steps."""
