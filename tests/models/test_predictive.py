@@ -5,6 +5,7 @@ import torch
 import pplightning
 from pplightning.data.corruptions import corrupt
 from pplightning.inference import Status
+from pplightning.predictors.worlds import Scenes
 from tests.commands import PREDICTIVE, checkpoint, infer, metrics, rows, train
 
 
@@ -28,6 +29,29 @@ def test_clean_images_stop_at_the_first_pass(model, digits):
             model.predict_proba(x)[stopped], belief.probabilities[stopped], atol=1e-5
         )
     assert (model.predict(x) == y).mean() > 0.9
+
+
+@pytest.mark.parametrize("world", ["objects", "scenes"])
+def test_the_answer_does_not_jump_where_inference_sets_in(request, digits, world):
+    model = pplightning.load(request.getfixturevalue(f"{world}_run"))
+    x, world = damaged(digits, "lines", 3, count=1)[0], model.perception.world
+    with model.inferring(steps=0):
+        first_pass = model.predict_proba(x)
+    misfits = world.misfits(next(model.observe(x)).values)[0].detach()
+    for share, near in ((1e-4, True), (0.5, False)):
+        world.limits = misfits - share * misfits.abs()
+        assert model.explain(x).iterations.all()
+        assert np.allclose(model.predict_proba(x), first_pass, atol=2e-3) == near
+
+
+@pytest.mark.parametrize(
+    ("misfit", "limit", "excess"),
+    [(3, 2, 0.5), (1, 2, 0), (-1, -2, 0.5), (-3, -2, 0), (0, 0, 0), (3, np.inf, 0)],
+)
+def test_a_misfit_is_past_a_limit_of_either_sign_by_a_share_of_its_size(misfit, limit, excess):
+    world = Scenes({"shape": [1, 16, 16]})
+    world.limits, world.misfits = torch.tensor([float(limit)]), lambda _: torch.tensor([[misfit]])
+    assert world.excess(torch.zeros(1, 1, 16, 16)).item() == excess
 
 
 @pytest.mark.parametrize("name", ["impulse_noise", "lines", "shift"])

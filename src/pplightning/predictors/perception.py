@@ -101,8 +101,7 @@ class PredictiveReadout(HeadReadout):
 
     def soundness(self, images: Tensor) -> Tensor:
         """1 at the world's limits, so that the answer does not jump where inference sets in."""
-        world = self.perception.world
-        return (world.misfits(images) / world.limits).amax(1).clamp(min=1) ** -4
+        return (1 + self.perception.world.excess(images)) ** -4
 
     def _restored(self, state: State, observed: Observation) -> Tensor:
         if self.inference.get("sparse_code"):

@@ -38,6 +38,11 @@ class World(nn.Module):
         """Take from clean images whatever is not learnt by gradient."""
         self.limits = self.misfits(images).quantile(self.CLEAN, 0)
 
+    def excess(self, images: Tensor) -> Tensor:
+        """How far the worst misfit is past its limit, as a share of that limit's size: (n,)."""
+        past = (self.misfits(images) - self.limits).clamp(min=0)
+        return (past / self.limits.abs().clamp(min=1e-6)).amax(1)
+
     def damaged(self, observed: Observation) -> Tensor:
         unusual = (self.misfits(observed.values) > self.limits).any(1)
         return unusual if observed.mask is None else unusual | ~observed.mask.flatten(1).all(1)
