@@ -102,15 +102,21 @@ def brief(seconds: float | None) -> str:
     return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
+@cache
+def quickest(name: str) -> float:
+    """Of three runs, since scaling a few steps to many epochs would magnify a slow spell."""
+    return min(fresh(name) for _ in range(3))
+
+
 def training() -> None:
-    rows, epoch = [], cache(fresh)
+    rows = []
     for experiment, precision, accuracy, baseline, epochs, ratio in (
         ("vgg16_cifar", "auto", 0.89, "plain.vgg16_epoch", 50, 20),
         ("vgg16_cifar", "32-true", 0.89, "plain.vgg16_epoch", 50, 10),
         ("latent_cifar", "auto", 0.59, "plain.vae_epoch", 300, 30),
     ):
         ours = read(run(experiment, precision=precision))
-        theirs = epochs * epoch(baseline)
+        theirs = epochs * quickest(baseline)
         found, score = theirs / ours["seconds"], ours["test/accuracy"]
         times = brief(ours["seconds"]), f"{brief(theirs)} for {epochs} epochs", f"{found:.1f}×"
         goal = f"{accuracy:.0%} at {ratio}×, {verdict(score >= accuracy and found >= ratio)}"
