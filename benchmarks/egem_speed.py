@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import yaml
-from measuring import ROOT, medians, publish
+from measuring import ROOT, brief, medians, publish
 from plain import Expert, at_its_best, expert_errors, unstacked
 from torch import Tensor
 
@@ -69,7 +69,7 @@ def main(folder: Path) -> None:
 
     def row(work: str, mine: float, theirs: float, key: str | None = None) -> list[str]:
         same = f"{(found[key] == found['plain']).sum()} of 512" if key else ""
-        return [work, f"{mine:.3g} s", f"{theirs:.3g} s", f"{theirs / mine:.1f}×", same]
+        return [work, brief(mine), brief(theirs), f"{theirs / mine:.1f}×", same]
 
     publish(
         "egem speed",

@@ -14,16 +14,27 @@ def medians(*works: Callable[[], object], repeats: int) -> list[float]:
     """Each one's median seconds. They take turns, so that a slow spell slows them all.
 
     After its work, a library's threads spin for a while, and would slow the next one's down. So
-    each turn starts after a rest.
+    each turn starts after a rest, and quick work then runs once untimed, to wake its own threads.
     """
     times: list[list[float]] = [[] for _ in works]
     for _ in range(repeats):
         for record, work in zip(times, works, strict=True):
-            time.sleep(_REST * (len(works) > 1))
+            if len(works) > 1:
+                time.sleep(_REST)
+                if record and record[-1] < _REST:
+                    work()
             began = time.perf_counter()
             work()
             record.append(time.perf_counter() - began)
     return [statistics.median(record) for record in times]
+
+
+def brief(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
 def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:

@@ -17,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from measuring import ROOT, medians, publish, verdict
+from measuring import ROOT, brief, medians, publish, verdict
 
 COUNTS = (1, 100, 10_000)
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
@@ -92,14 +92,6 @@ def infer(experiment: str, *arguments: str) -> tuple[float, float]:
 def read(folder: Path) -> dict[str, Any]:
     metrics, record = (json.loads((folder / n).read_text()) for n in ("metrics.json", "run.json"))
     return metrics | record
-
-
-def brief(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    if seconds < 1:
-        return f"{seconds * 1e3:.3g} ms"
-    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
 @cache
