@@ -44,7 +44,7 @@ class World(nn.Module):
         return (past / self.limits.abs().clamp(min=1e-6)).amax(1)
 
     def damaged(self, observed: Observation) -> Tensor:
-        unusual = (self.misfits(observed.values) > self.limits).any(1)
+        unusual = self.excess(observed.values) > 0
         return unusual if observed.mask is None else unusual | ~observed.mask.flatten(1).all(1)
 
 
