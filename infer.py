@@ -1,6 +1,6 @@
 """Classify, explain, morph or restore with a trained model: `python infer.py --help`."""
 
-from pplightning.cli import infer
+from pplightning.runs.cli import infer
 
 if __name__ == "__main__":
     infer()

@@ -1,6 +1,6 @@
 """Train an experiment: `python train.py --help`."""
 
-from pplightning.cli import train
+from pplightning.runs.cli import train
 
 if __name__ == "__main__":
     train()

@@ -23,8 +23,8 @@ from pplightning.data.module import Data
 from pplightning.data.split import Split
 from pplightning.data.user import Sequences
 from pplightning.data.vision import MNIST
-from pplightning.predictors.fewshot.fitting import fit_experts
-from pplightning.predictors.sequences import resampled, span
+from pplightning.inputs.sequences import resampled, span
+from pplightning.methods.fewshot.fitting import fit_experts
 
 SEEDS = range(5)
 SERIES = ("UWaveGestureLibrary", "GunPoint", "Epilepsy", "BasicMotions", "Libras", "PenDigits")

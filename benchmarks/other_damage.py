@@ -14,7 +14,7 @@ from scipy import ndimage
 
 import pplightning
 from pplightning.data.catalog import open_data
-from pplightning.predictors import storage
+from pplightning.models import storage
 
 EACH = 300  # images a kind
 RANDOM = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from pplightning.data.download import data_root
 from pplightning.networks.convolutional import ConvDecoder, ConvEncoder
 from pplightning.networks.head import Head
-from pplightning.networks.lstm import StackedLSTM
+from pplightning.networks.lstm.stacked import StackedLSTM
 from pplightning.networks.vgg import VGG16
 
 CIFAR = (3, 32, 32)

@@ -10,7 +10,7 @@ from measuring import medians, publish
 import pplightning
 from pplightning.data.catalog import open_data
 from pplightning.data.corruptions import NAMES, SEVERITIES, corrupt
-from pplightning.predictors import storage
+from pplightning.models import storage
 
 EACH = 20  # images a cell of the suite
 

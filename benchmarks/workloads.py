@@ -16,7 +16,7 @@ import yaml
 from measuring import medians
 
 import pplightning
-from pplightning.predictors import storage
+from pplightning.models import storage
 from pplightning.runs.hardware import keep_freed_memory, peak_memory_gb, precision
 
 
@@ -111,11 +111,11 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
 
     from pplightning.data.catalog import open_data
     from pplightning.data.module import as_float
-    from pplightning.models.base import Model
     from pplightning.registry import build
     from pplightning.runs import fitting, training  # noqa: F401  (registers the models)
     from pplightning.runs.job import Job
     from pplightning.runs.session import Session
+    from pplightning.training.module import Model
 
     keep_freed_memory()
     config, cpu = yaml.safe_load((run / "config.yaml").read_text()), torch.device("cpu")

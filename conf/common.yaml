@@ -13,6 +13,6 @@ hydra:
     chdir: false
   callbacks:
     sweep_folder:
-      _target_: pplightning.cli.SweepFolder
+      _target_: pplightning.runs.cli.SweepFolder
   help:
     footer: "Change any setting with key=value, or sweep with -m key=a,b. See docs/commands.md."

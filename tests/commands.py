@@ -13,7 +13,9 @@ import torch
 
 ROOT = Path(__file__).parents[1]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["pplightning.runs.training", "pplightning.cli", "torch._dynamo"])
+_CONTEXT.set_forkserver_preload(
+    ["pplightning.runs.training", "pplightning.runs.cli", "torch._dynamo"]
+)
 
 QUIET = ("report=false", "trainer.precision=32-true")
 SHORT = ("trainer.limit_train_batches=3", "trainer.limit_val_batches=1", "data.batch_size=16")
@@ -35,7 +37,7 @@ def _child(kind, arguments, cwd, environment, log):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     sys.argv = [f"{kind}.py", *arguments]
-    from pplightning import cli
+    from pplightning.runs import cli
 
     getattr(cli, kind)()
 

@@ -8,16 +8,16 @@ from pplightning.registry import register
 
 if TYPE_CHECKING:
     from pplightning.inference import Belief
-    from pplightning.predictors.estimator import ExpertClassifier
-    from pplightning.predictors.storage import load
+    from pplightning.methods.fewshot.estimator import ExpertClassifier
+    from pplightning.methods.loading import load
 
 __all__ = ["Belief", "ExpertClassifier", "InputError", "load", "register"]
 
 # These need torch, which takes a second to import.
 _LAZY = {
     "Belief": "pplightning.inference",
-    "ExpertClassifier": "pplightning.predictors.estimator",
-    "load": "pplightning.predictors.storage",
+    "ExpertClassifier": "pplightning.methods.fewshot.estimator",
+    "load": "pplightning.methods.loading",
 }
 
 

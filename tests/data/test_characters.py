@@ -8,7 +8,7 @@ from pplightning import InputError
 from pplightning.data.characters import Characters
 from pplightning.data.download import Remote
 from pplightning.data.vision import MNISTSample
-from pplightning.predictors.inputs import Inputs
+from pplightning.inputs.base import Inputs
 from pplightning.registry import build
 
 MAT = "CharacterTrajectories/mixoutALL_shifted.mat"

@@ -12,8 +12,8 @@ from PIL import Image
 
 from pplightning import InputError
 from pplightning.data import readers
-from pplightning.data.image_files import read_image
-from pplightning.data.ts_file import read_ts
+from pplightning.data.readers.image_files import read_image
+from pplightning.data.readers.ts_file import read_ts
 
 VALUES = st.floats(-1e9, 1e9) | st.just(np.nan)
 NAMES = st.text("Aa0é<>=$.?", min_size=1, max_size=4)

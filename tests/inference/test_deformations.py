@@ -10,7 +10,7 @@ from pplightning.inference.likelihoods import CorrelatedGaussian, Gaussian
 from pplightning.inference.priors import Normal
 from pplightning.inference.solvers import GaussNewton
 from pplightning.inference.starts import Bank
-from pplightning.predictors.fewshot.experts import Exemplars
+from pplightning.methods.fewshot.experts import Exemplars
 
 T = torch.linspace(0, 1, 80)
 WAVES = torch.stack([torch.sin(6 * T), torch.cos(9 * T) * T])[None]

@@ -22,7 +22,7 @@ from pplightning.inference import (
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.inference.priors import Flat, Normal, Simplex
 from pplightning.inference.solvers import Adam, Euler
-from pplightning.predictors.vae import Autoencoder
+from pplightning.methods.thesis.vae import Autoencoder
 
 VARIANCE = 0.5
 

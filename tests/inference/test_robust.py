@@ -8,13 +8,13 @@ from sklearn.linear_model import Lasso
 
 from pplightning.inference import Block, Engine, Observation, State
 from pplightning.inference.deformations.images import Pose
-from pplightning.inference.field import FieldUpdate, GaussianField, Trusted, painted
 from pplightning.inference.filters import blurred
 from pplightning.inference.priors import Flat, Normal
 from pplightning.inference.robust import Robust
-from pplightning.inference.turning import turned_back, turns
+from pplightning.methods.predictive.field import FieldUpdate, GaussianField, Trusted, painted
+from pplightning.methods.predictive.sparse_code import sparse_engine
+from pplightning.methods.predictive.turning import turned_back, turns
 from pplightning.networks.sparse import PatchDictionary
-from pplightning.predictors.patches import sparse_engine
 
 
 @pytest.fixture(autouse=True)

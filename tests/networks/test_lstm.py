@@ -10,8 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from pplightning.networks import lstm_threads
-from pplightning.networks.lstm import StackedLSTM
+from pplightning.networks.lstm import threads as lstm_threads
+from pplightning.networks.lstm.stacked import StackedLSTM
 
 
 @pytest.fixture
@@ -202,7 +202,7 @@ def test_the_kernel_runs_in_a_forked_child(two_threads):
 
 
 def test_importing_does_not_load_numba():
-    program = "import sys, pplightning.networks.lstm; sys.exit('numba' in sys.modules)"
+    program = "import sys, pplightning.networks.lstm.stacked; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import pplightning
-from pplightning.predictors import storage
+from pplightning.models import storage
 from tests.commands import (
     QUIET,
     SUPERVISED,

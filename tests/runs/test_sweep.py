@@ -5,7 +5,7 @@ import sys
 import pytest
 from hydra import compose, initialize_config_dir
 
-from pplightning.cli import CONF
+from pplightning.runs.cli import CONF
 from pplightning.runs.sweep import commands, job_name
 from tests.commands import QUIET, ROOT, SUPERVISED, Command, metrics, rows
 from tests.offline_wandb import read_runs

@@ -13,8 +13,8 @@ from pplightning.data.module import Data
 from pplightning.data.selection import dtw_kmeans
 from pplightning.data.split import Split
 from pplightning.files import replacing
-from pplightning.predictors.inputs import Samples
-from pplightning.predictors.sequences import SequenceInputs, TrajectoryInputs
+from pplightning.inputs.base import Samples
+from pplightning.inputs.sequences import SequenceInputs, TrajectoryInputs
 from pplightning.registry import Spec, register
 
 

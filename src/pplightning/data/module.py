@@ -15,7 +15,7 @@ from pplightning.data.download import data_root
 from pplightning.data.selection import centres, select
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
-from pplightning.predictors.inputs import Inputs, Samples
+from pplightning.inputs.base import Inputs, Samples
 from pplightning.registry import Spec, build
 
 

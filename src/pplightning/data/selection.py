@@ -9,8 +9,8 @@ import torch
 
 from pplightning.data.split import Split
 from pplightning.errors import InputError
-from pplightning.predictors.inputs import Samples, take
-from pplightning.predictors.sequences import SequenceInputs, bridged, resampled, span
+from pplightning.inputs.base import Samples, take
+from pplightning.inputs.sequences import SequenceInputs, bridged, resampled, span
 
 _CLUSTERED_STEPS = 64
 

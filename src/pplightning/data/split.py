@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pplightning.predictors.inputs import Samples, take
+from pplightning.inputs.base import Samples, take
 
 
 @dataclass(frozen=True)

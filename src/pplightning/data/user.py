@@ -9,8 +9,8 @@ from pplightning.data.module import Data
 from pplightning.data.readers import read_images, read_sequences
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
-from pplightning.predictors.images import ImageInputs
-from pplightning.predictors.sequences import SequenceInputs
+from pplightning.inputs.images import ImageInputs
+from pplightning.inputs.sequences import SequenceInputs
 from pplightning.registry import Spec, register
 
 

@@ -5,7 +5,7 @@
 Importing this package registers its parts.
 """
 
-from pplightning.inference import deformations, field, likelihoods, priors, robust, solvers, starts
+from pplightning.inference import deformations, likelihoods, priors, robust, solvers, starts
 from pplightning.inference.belief import Belief, Status, Trace
 from pplightning.inference.engine import Block, Engine
 from pplightning.inference.objective import FreeEnergy
@@ -37,7 +37,6 @@ __all__ = [
     "Status",
     "Trace",
     "deformations",
-    "field",
     "likelihoods",
     "priors",
     "robust",

@@ -1,5 +1,1 @@
-"""LightningModules that train the predictors. Importing this package registers them."""
-
-from pplightning.models import direct, experts, latent, predictive, supervised, vae
-
-__all__ = ["direct", "experts", "latent", "predictive", "supervised", "vae"]
+"""What all trained models share: their interface and their file format. Needs no Lightning."""

@@ -7,7 +7,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import CheckpointIO
 
 from pplightning.files import write_csv
-from pplightning.predictors import storage
+from pplightning.models import storage
 
 
 class SafeCheckpointIO(CheckpointIO):

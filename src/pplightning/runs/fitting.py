@@ -12,13 +12,13 @@ from lightning.pytorch.plugins.environments import LightningEnvironment, TorchEl
 from pplightning import ranks
 from pplightning.data.module import Data
 from pplightning.errors import InputError, require_count
-from pplightning.models.base import TrainedModel
 from pplightning.registry import Spec
 from pplightning.runs import hardware
 from pplightning.runs.checkpoints import EpochRecorder, SafeCheckpointIO
 from pplightning.runs.progress import StageProgress
 from pplightning.runs.session import Session
 from pplightning.runs.signals import stop_on_signals
+from pplightning.training.module import TrainedModel
 
 _EXPECTED_WARNINGS = (
     ".*LeafSpec.*",

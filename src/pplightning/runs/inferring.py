@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from pplightning import predictors, ranks, tasks
+from pplightning import methods, ranks, tasks
 from pplightning.errors import InputError
-from pplightning.predictors import storage
-from pplightning.predictors.classifier import Classifier, GenerativeClassifier
+from pplightning.models import storage
+from pplightning.models.classifier import Classifier, GenerativeClassifier
 from pplightning.registry import Spec, build
 from pplightning.report.content import Findings
 from pplightning.runs.session import Outcome, Session
@@ -14,7 +14,7 @@ from pplightning.tasks.base import Context, Task
 if TYPE_CHECKING:
     from pplightning.data.module import Data
 
-__all__ = ["infer", "predictors", "tasks"]
+__all__ = ["infer", "methods", "tasks"]
 
 
 def infer(session: Session) -> Outcome:

@@ -7,15 +7,14 @@ from typing import Any
 
 import torch
 
-from pplightning import models, ranks, tasks
+from pplightning import ranks, tasks
 from pplightning.data.catalog import open_data
 from pplightning.data.module import Data
 from pplightning.errors import InputError, require_count
-from pplightning.models.base import Model, TrainedModel
-from pplightning.models.direct import DirectModel
-from pplightning.predictors import storage
-from pplightning.predictors.classifier import Classifier, GenerativeClassifier, Stored
-from pplightning.predictors.vae import LatentReadout
+from pplightning.methods import training
+from pplightning.methods.thesis.vae import LatentReadout
+from pplightning.models import storage
+from pplightning.models.classifier import Classifier, GenerativeClassifier, Stored
 from pplightning.registry import Spec, build
 from pplightning.report import charts
 from pplightning.report.content import Findings, Picture
@@ -26,8 +25,9 @@ from pplightning.runs.session import Outcome, Session
 from pplightning.tasks import gallery
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.classify import Classify
+from pplightning.training.module import DirectModel, Model, TrainedModel
 
-__all__ = ["models", "tasks", "train"]
+__all__ = ["tasks", "train", "training"]
 
 
 def train(session: Session) -> Outcome:

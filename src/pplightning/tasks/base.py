@@ -12,7 +12,7 @@ import numpy as np
 from pplightning.data.readers import read_samples
 from pplightning.data.split import Split
 from pplightning.errors import InputError
-from pplightning.predictors.classifier import Classifier, GenerativeClassifier
+from pplightning.models.classifier import Classifier, GenerativeClassifier
 from pplightning.report.content import Findings
 
 if TYPE_CHECKING:

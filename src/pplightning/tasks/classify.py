@@ -7,7 +7,7 @@ from pplightning import ranks
 from pplightning.data.split import Split
 from pplightning.files import write_csv
 from pplightning.inference.belief import concatenate
-from pplightning.predictors.classifier import Classifier, GenerativeClassifier, Readout
+from pplightning.models.classifier import Classifier, GenerativeClassifier, Readout
 from pplightning.registry import register
 from pplightning.report.content import Example, Findings, Picture
 from pplightning.tasks.base import Context, Task

@@ -9,16 +9,16 @@ from pplightning.data.corruptions import NAMES
 from pplightning.errors import InputError
 from pplightning.files import write_csv
 from pplightning.inference import Belief, State
-from pplightning.predictors.classifier import GenerativeClassifier
-from pplightning.predictors.fewshot.sequences import SequenceExperts
-from pplightning.predictors.inputs import Samples
-from pplightning.predictors.readout import HeadReadout
+from pplightning.inputs.base import Samples
+from pplightning.methods.fewshot.sequences import SequenceExperts
+from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.readout import HeadReadout
 from pplightning.registry import register
 from pplightning.report.canvas import short
 from pplightning.report.content import Findings, Picture
 from pplightning.report.samples import Cell, grid, wrapped
 from pplightning.tasks.base import Context, Task
-from pplightning.tasks.course import milestones, show_course
+from pplightning.tasks.iterations import milestones, show_course
 from pplightning.tasks.robustness import damaged
 
 _MOST_EXPERTS, _ANIMATED = 23, 4

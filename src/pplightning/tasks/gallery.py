@@ -3,9 +3,9 @@
 import numpy as np
 
 from pplightning.data.split import Split
-from pplightning.predictors.classifier import Stored
-from pplightning.predictors.egem import ExpertEnsemble
-from pplightning.predictors.vae import Autoencoder, LatentReadout
+from pplightning.methods.egem.ensemble import ExpertEnsemble
+from pplightning.methods.thesis.vae import Autoencoder, LatentReadout
+from pplightning.models.classifier import Stored
 from pplightning.report.canvas import short
 from pplightning.report.content import Picture
 from pplightning.report.samples import Cell, grid

@@ -6,11 +6,11 @@ from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Belief
 from pplightning.inference.belief import concatenate
-from pplightning.predictors.readout import HeadReadout
+from pplightning.models.readout import HeadReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
-from pplightning.tasks.course import show_course
+from pplightning.tasks.iterations import show_course
 
 
 @register("morph")

@@ -7,13 +7,13 @@ from torch import Tensor
 
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Observation
-from pplightning.predictors.classifier import GenerativeClassifier
-from pplightning.predictors.fewshot.sequences import SequenceExperts
-from pplightning.predictors.readout import HeadReadout
+from pplightning.methods.fewshot.sequences import SequenceExperts
+from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.readout import HeadReadout
 from pplightning.registry import register
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context, Task
-from pplightning.tasks.course import show_course
+from pplightning.tasks.iterations import show_course
 from pplightning.tasks.restore_sequences import restore_sequences
 
 

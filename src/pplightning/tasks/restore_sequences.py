@@ -7,8 +7,8 @@ import numpy as np
 from pplightning.data.split import Split
 from pplightning.errors import InputError
 from pplightning.files import write_csv
-from pplightning.predictors.fewshot.sequences import SequenceExperts
-from pplightning.predictors.sequences import span
+from pplightning.inputs.sequences import span
+from pplightning.methods.fewshot.sequences import SequenceExperts
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context
 

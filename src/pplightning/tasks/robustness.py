@@ -10,15 +10,15 @@ import numpy as np
 from pplightning.data.corruptions import NAMES, SEVERITIES, corrupt
 from pplightning.errors import InputError, require_count
 from pplightning.files import write_csv
-from pplightning.predictors import storage
-from pplightning.predictors.classifier import Classifier, GenerativeClassifier
-from pplightning.predictors.images import ImageInputs
-from pplightning.predictors.inputs import Samples
+from pplightning.inputs.base import Samples
+from pplightning.inputs.images import ImageInputs
+from pplightning.models import storage
+from pplightning.models.classifier import Classifier, GenerativeClassifier
 from pplightning.registry import Spec, register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
+from pplightning.tasks.robustness_report import Trial, curves, second_looks, table
 from pplightning.tasks.scores import calibration_error
-from pplightning.tasks.trials import Trial, curves, second_looks, table
 
 Reader = Callable[[np.ndarray], np.ndarray]  # images → class probabilities
 

@@ -1,0 +1,5 @@
+"""Checking and preprocessing raw input. Importing this package registers each kind."""
+
+from pplightning.inputs import images, sequences
+
+__all__ = ["images", "sequences"]

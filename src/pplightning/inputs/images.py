@@ -1,0 +1,145 @@
+"""Bringing images of any size and colour to a model's input."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pplightning.errors import InputError
+from pplightning.inference import Observation
+from pplightning.inputs import ink
+from pplightning.inputs.base import Inputs, Samples
+from pplightning.registry import Spec, register
+
+_LUMA = (0.299, 0.587, 0.114)
+_LAYOUT = "(n, height, width) or (n, height, width, channels)"
+
+
+@register("image_inputs")
+class ImageInputs(Inputs):
+    """Images as (channels, height, width) in [0, 1].
+
+    `strokes` marks a model of light strokes on black, such as MNIST's. It is shown dark ink on
+    paper inverted, and images of another size cropped and centred as its own were.
+    """
+
+    style = "image"
+
+    def __init__(self, shape: Sequence[int], strokes: bool = False) -> None:
+        self.channels, self.height, self.width = self.shape = tuple(shape)
+        self.strokes = strokes
+
+    @classmethod
+    def fitted(cls, x: Any, size: int = 28) -> Spec:
+        """The spec for images like these: square, and grey unless one of them has colour."""
+        images, _ = cls([3, size, size]).check(x)
+        colour = any(
+            image.shape[2] >= 3 and (image[..., 1:3] != image[..., :1]).any() for image in images
+        )
+        return {"part": "image_inputs", "shape": [3 if colour else 1, size, size]}
+
+    def check(self, x: Any, mask: Any = None) -> tuple[Samples, Samples | None]:
+        if isinstance(x, list | tuple) and len({np.shape(image) for image in x}) > 1:
+            if mask is not None:
+                raise InputError("A mask needs images that are all of the model's size.")
+            return [check_images(np.asarray(one)[None], i)[0] for i, one in enumerate(x)], None
+        images = np.asarray(x)
+        if mask is None:
+            return check_images(images), None
+        seen = self._check_mask(np.asarray(mask), images)
+        return check_images(np.where(seen, images, 0).astype(images.dtype)), np.atleast_3d(seen)
+
+    def _check_mask(self, mask: np.ndarray, images: np.ndarray) -> np.ndarray:
+        size = (self.height, self.width)
+        if images.shape[1:3] != size:
+            raise InputError(f"A mask needs images of the model's size, {size}, as {_LAYOUT}.")
+        if mask.shape not in (size, images.shape[:3], images.shape):
+            raise InputError(f"The mask has shape {mask.shape}, but the images {images.shape}.")
+        if mask.shape != images.shape and images.ndim == 4:
+            mask = mask[..., None]
+        return np.broadcast_to(mask.astype(bool), images.shape)
+
+    def observe(self, x: Samples, mask: Samples | None = None) -> Observation:
+        if isinstance(x, list):
+            return Observation(torch.cat([self.conform(image[None]) for image in x]))
+        if mask is None:
+            return Observation(self.conform(x))
+        seen = torch.tensor(np.asarray(mask)).reshape(x.shape).all(-1)[:, None]
+        values = self.conform(x, seen)
+        return Observation(values, seen.expand_as(values))
+
+    def conform(self, images: np.ndarray, seen: Tensor | None = None) -> Tensor:
+        """(n, any height, any width, 1 to 4 channels) → (n, channels, height, width)."""
+        top = {"uint16": 65535, "bool": 1}.get(images.dtype.name, 255)
+        values = torch.from_numpy(images.astype(np.float32)).permute(0, 3, 1, 2)
+        values = _opaque(values if images.dtype.kind == "f" else values / top)
+        if values.shape[1] > self.channels:
+            values = torch.einsum("nchw,c->nhw", values, torch.tensor(_LUMA))[:, None]
+        size = (self.height, self.width)
+        if values.shape[2:] == size:
+            values = ink.light_on_dark(values, seen) if self.strokes else values
+        elif self.strokes:
+            values = torch.stack([ink.centred(image[0], size)[None] for image in values])
+        else:
+            values = functional.interpolate(values, size, mode="bilinear", antialias=True)
+        return values.expand(-1, self.channels, -1, -1)
+
+    def drawable(self, values: Tensor) -> np.ndarray:
+        return values.movedim(-3, -1).cpu().numpy()
+
+
+@register("row_inputs")
+class RowInputs(ImageInputs):
+    """A grey image as a sequence of its rows: (channels = width, time = height)."""
+
+    def __init__(self, shape: Sequence[int], strokes: bool = False) -> None:
+        super().__init__(shape, strokes)
+        self.shape = (self.width, self.height)
+
+    def observe(self, x: Samples, mask: Samples | None = None) -> Observation:
+        image = super().observe(x, mask)
+        seen = None if image.mask is None else image.mask[:, 0].mT
+        return Observation(image.values[:, 0].mT.contiguous(), seen)
+
+    def drawable(self, values: Tensor) -> np.ndarray:
+        return values.mT[..., None].cpu().numpy()
+
+
+def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
+    """(n, height, width, channels) with a known range. `first` numbers the first image."""
+    if images.dtype.kind not in "buif":
+        raise InputError(f"Images must be arrays of numbers, not of {images.dtype}.")
+    if images.ndim not in (3, 4) or images.shape[3:] > (4,) or min(images.shape[1:3]) <= 4:
+        raise InputError(
+            f"Images must be {_LAYOUT}, with at most 4 channels, last, and sides of over 4 pixels; "
+            f"these have shape {images.shape}. For one image, pass x[None]."
+        )
+    if not images.size:
+        raise InputError("There are no images.")
+    images = images if images.ndim == 4 else images[..., None]
+    if images.dtype.name not in ("uint8", "uint16", "bool"):
+        top = 1 if images.dtype.kind == "f" else 255
+        low, high = images.min((1, 2, 3)), images.max((1, 2, 3))
+        # The slack admits the rounding left by a resize or a filter.
+        for bad in np.flatnonzero(~((low >= -1e-3) & (high <= top + 1e-3)))[:1]:
+            if not np.isfinite(images[bad]).all():
+                raise InputError(f"Image {first + bad} has a value that is not finite.")
+            raise InputError(
+                f"Image {first + bad} has values from {low[bad]:.4g} to {high[bad]:.4g}. "
+                "Images must be integers from 0 to 255 or floats from 0 to 1."
+            )
+    return images
+
+
+def _opaque(values: Tensor) -> Tensor:
+    """Lay transparent images on white, or on black where what is visible is itself light."""
+    if values.shape[1] in (1, 3):
+        return values
+    colour, alpha = values[:, :-1], values[:, -1:]
+    axes = (1, 2, 3)
+    visible = (colour.mean(1, keepdim=True) * alpha).sum(axes, keepdim=True)
+    backdrop = (visible <= 0.8 * alpha.sum(axes, keepdim=True)).float()
+    return colour * alpha + backdrop * (1 - alpha)

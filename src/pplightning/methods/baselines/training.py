@@ -1,0 +1,81 @@
+"""Training features and head together on labels."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pplightning.data.module import Data, as_float
+from pplightning.errors import InputError
+from pplightning.methods.baselines.discriminative import Discriminative
+from pplightning.methods.baselines.nearest import NearestExemplar
+from pplightning.models import storage
+from pplightning.registry import Spec, register
+from pplightning.training.module import DirectModel, Losses, TrainedModel, classification
+
+
+def scale_at(scales: Sequence[float], epoch: int, epochs: int) -> float:
+    """Each scale has an equal share of the epochs, and the last epoch always has the last."""
+    return scales[math.ceil((epoch + 1) * len(scales) / epochs) - 1]
+
+
+@register("supervised")
+class Supervised(TrainedModel):
+    """The VAE's encoder, VGG16 or the forward LSTM, according to `features`.
+
+    `scales` shrink VGG16's training images in turn. Early epochs learn nearly as much from small
+    images, at a fraction of the cost.
+    """
+
+    predictor: Discriminative
+
+    def __init__(
+        self,
+        data: Data,
+        features: Spec,
+        head: Spec,
+        optimizer: Spec,
+        label_smoothing: float = 0.0,
+        input_noise: float = 0.0,
+        scales: Sequence[float] = (1,),
+    ) -> None:
+        spec = {
+            "part": "discriminative",
+            "inputs": data.inputs,
+            "classes": data.classes.tolist(),
+            "features": features,
+            "head": head,
+        }
+        super().__init__(storage.create(spec, Discriminative), data, optimizer)
+        self.label_smoothing, self.input_noise = label_smoothing, input_noise
+        if not (isinstance(scales, Sequence) and scales and all(0.1 < s <= 1 for s in scales)):
+            raise InputError(f"model.scales lists shares of the size, as [0.5,1], not {scales!r}.")
+        self.scales, self.shrinks = scales, min(scales) < 1
+        if self.shrinks and features["part"] != "vgg16":
+            raise InputError("Only VGG16 can train on shrunken images. Set model.scales=[1].")
+
+    def losses(self, x: Tensor, y: Tensor) -> Losses:
+        if self.training and self.shrinks:
+            scale = scale_at(self.scales, self.current_epoch, self.trainer.max_epochs or 1)
+            x = functional.interpolate(x, scale_factor=scale, mode="bilinear", antialias=True)
+        if self.training and self.input_noise:
+            x = x + self.input_noise * torch.randn_like(x)
+        return classification(self.predictor(x), y, self.label_smoothing)
+
+
+@register("nearest")
+class Nearest(DirectModel):
+    def __init__(self, data: Data, distance: str) -> None:
+        super().__init__()
+        spec = {
+            "part": "nearest_exemplar",
+            "inputs": data.inputs,
+            "classes": data.classes.tolist(),
+            "size": len(data.train),
+            "distance": distance,
+        }
+        self.predictor = model = storage.create(spec, NearestExemplar)
+        x, model.owners = data.tensors(data.train)
+        model.exemplars = as_float(x)

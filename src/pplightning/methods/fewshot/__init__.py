@@ -1,0 +1,5 @@
+"""The few-shot classifier: each class explains an input by deforming its own examples."""
+
+from pplightning.methods.fewshot import images, sequences
+
+__all__ = ["images", "sequences"]

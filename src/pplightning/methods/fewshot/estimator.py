@@ -1,0 +1,97 @@
+"""The few-shot classifier as a scikit-learn estimator."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from pplightning.errors import InputError
+from pplightning.inference import Belief
+from pplightning.inputs.images import ImageInputs
+from pplightning.inputs.sequences import SequenceInputs
+from pplightning.methods.fewshot.experts import FewShotExperts
+from pplightning.methods.fewshot.fitting import fit_experts
+from pplightning.methods.fewshot.sequences import SequenceExperts
+from pplightning.models import storage
+
+
+class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Learns classes of sequences or images from a few examples each, and explains its decisions.
+
+    Sequences are (n, channels, time) or a list of (channels, time), with NaN where a value is
+    missing. With `kind="images"`, images are (n, height, width[, channels]) or a list of any sizes.
+    Nothing needs tuning. `warp` scales how far an example may be deformed to match an input, and
+    `steps` replaces the number of inference steps.
+    """
+
+    model_: FewShotExperts
+
+    def __init__(
+        self, kind: str = "sequences", warp: float = 1.0, steps: int | None = None
+    ) -> None:
+        self.kind, self.warp, self.steps = kind, warp, steps
+
+    def fit(self, x: Any, y: Any) -> Self:
+        if self.kind not in ("sequences", "images"):
+            raise InputError(f"kind is 'sequences' or 'images', not {self.kind!r}.")
+        inputs = (SequenceInputs if self.kind == "sequences" else ImageInputs).fitted(x)
+        settings = {k: v for k, v in self._plain_params().items() if k != "kind" and v is not None}
+        self.model_ = fit_experts(inputs, x, y, settings).model
+        return self
+
+    def _plain_params(self) -> dict[str, Any]:
+        """A parameter grid may hand over NumPy scalars, which a checkpoint cannot hold."""
+        return {name: np.asarray(value).item() for name, value in self.get_params().items()}
+
+    @property
+    def _fitted(self) -> FewShotExperts:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.model_.classes
+
+    classes = classes_
+
+    def predict(self, x: Any) -> np.ndarray:
+        return self._fitted.predict(x)
+
+    def predict_proba(self, x: Any) -> np.ndarray:
+        """Calibrated probabilities, in the order of `classes_`."""
+        return self._fitted.predict_proba(x)
+
+    def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
+        """Every class's best explanation of each sample."""
+        return self._fitted.explain(x, mask, trace)
+
+    def unknown_score(self, x: Any) -> np.ndarray:
+        """Higher for an input that is less like any class."""
+        return self._fitted.unknown_score(x)
+
+    def is_unknown(self, x: Any) -> np.ndarray:
+        """Whether no class explains each input as well as it does its own examples."""
+        return self._fitted.is_unknown(x)
+
+    def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
+        """The sequences with their gaps filled."""
+        if not isinstance(model := self._fitted, SequenceExperts):
+            raise InputError("restore fills sequences. For an image, use explain with a mask.")
+        return model.restore(x, mask)
+
+    def add_class(self, label: Any, examples: Any) -> Self:
+        """Learn one more class from its examples alone, leaving the other experts as they are."""
+        self._fitted.add_class(label, examples)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `pplightning.load` and infer.py read."""
+        storage.save(self._fitted, path, {"estimator": self._plain_params()})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = self.kind == "sequences"
+        return tags

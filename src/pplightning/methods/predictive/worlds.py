@@ -1,0 +1,134 @@
+"""The global models that a damaged image is restored under. Neither sees labels or damage."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pplightning.inference import Generator, Likelihood, Observation, State
+from pplightning.methods.predictive.field import GaussianField, Trusted, painted
+from pplightning.methods.predictive.turning import turned_back, turns
+from pplightning.methods.thesis.vae import Autoencoder
+from pplightning.registry import Spec, register
+
+
+class World(nn.Module):
+    """A generator that knows when its first pass explains an image: no misfit is past `limits`."""
+
+    CLEAN = 0.99  # the share of training images within each limit
+    imagines = True  # it can hold an image in mind, whatever it is shown
+    generator: Generator
+    likelihood: Likelihood
+    limits: Tensor
+
+    @abstractmethod
+    def misfits(self, images: Tensor) -> Tensor:
+        """(n, *shape) → (n, measures)."""
+
+    @abstractmethod
+    def restored(self, state: State, observed: Observation) -> Tensor:
+        """Each explanation without its damage: (sample, hypothesis, *shape)."""
+
+    def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Which of the images (n, *shape) seem to be turned still, and those turned back."""
+        return None
+
+    def settle(self, images: Tensor) -> None:
+        """Take from clean images whatever is not learnt by gradient."""
+        self.limits = self.misfits(images).quantile(self.CLEAN, 0)
+
+    def excess(self, images: Tensor) -> Tensor:
+        """How far the worst misfit is past its limit, as a share of that limit's size: (n,)."""
+        past = (self.misfits(images) - self.limits).clamp(min=0)
+        return (past / self.limits.abs().clamp(min=1e-6)).amax(1)
+
+    def damaged(self, observed: Observation) -> Tensor:
+        unusual = self.excess(observed.values) > 0
+        return unusual if observed.mask is None else unusual | ~observed.mask.flatten(1).all(1)
+
+
+class _RememberingAutoencoder(Autoencoder):
+    """Fills a bank with the codes of training images, which beat draws from the prior."""
+
+    codes: Tensor
+
+    def draws(self, count: int, random: torch.Generator) -> State:
+        return State.of(code=self.codes[torch.arange(count) % len(self.codes), None])
+
+
+@register("objects")
+class Objects(World):
+    """One centred object on a plain ground, such as a digit: a small VAE predicts it whole."""
+
+    _CODES = 1000
+
+    def __init__(self, inputs: Spec, latent_dim: int, hidden: int, variance: float) -> None:
+        super().__init__()
+        self.generator: _RememberingAutoencoder = _RememberingAutoencoder(
+            inputs,
+            latent_dim,
+            {"part": "mlp_encoder", "hidden": hidden},
+            {"part": "mlp_decoder", "hidden": hidden},
+            {"part": "gaussian", "variance": variance},
+        )
+        self.likelihood = self.generator.likelihood
+        self.generator.register_buffer("codes", torch.zeros(self._CODES, latent_dim))
+        self.register_buffer("limits", torch.full((2,), torch.inf))
+
+    def misfits(self, images: Tensor) -> Tensor:
+        """The reconstruction's error over the whole image, and where it predicts the ground."""
+        prediction = self.generator.decoder(self.generator.posterior(images)[0])
+        errors = (images - prediction).abs()
+        on_ground = errors * (prediction < 0.02)
+        return torch.stack([errors.square().mean((1, 2, 3)), on_ground.mean((1, 2, 3))], 1)
+
+    def settle(self, images: Tensor) -> None:
+        super().settle(images)
+        chosen = images[torch.arange(self._CODES) % len(images)]
+        self.generator.codes = self.generator.posterior(chosen)[0].contiguous()
+
+    def restored(self, state: State, observed: Observation) -> Tensor:
+        # A decoder leaves a faint haze, which contrast normalisation would magnify.
+        return (self.generator.generate(state, observed) - 0.15).clamp(min=0)
+
+
+@register("scenes")
+class Scenes(World):
+    """Natural images: a Gaussian field predicts each pixel from the others.
+
+    With `turning`, the directions of an image's edges say whether it is turned.
+    """
+
+    imagines = False
+
+    def __init__(self, inputs: Spec, turning: bool = False) -> None:
+        super().__init__()
+        shape: Sequence[int] = inputs["shape"]
+        self.generator: GaussianField = GaussianField(shape)
+        self.likelihood, self.turning = Trusted(), turning
+        self.register_buffer("limits", torch.full((shape[0] + 2 + turning,), torch.inf))
+
+    def misfits(self, images: Tensor) -> Tensor:
+        """Too much fine detail on each colour axis; too little of it; the painted area; a turn."""
+        power = self.generator.analyse(images).square() / self.generator.spectrum
+        height, width = images.shape[2:]
+        fine = power[..., height // 3 :, width // 3 :].mean((2, 3))
+        measures = [fine, -fine[:, -1:], painted(images).mean((2, 3))]
+        return torch.cat([*measures, turns(images)[1][:, None]] if self.turning else measures, 1)
+
+    def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
+        if not self.turning:
+            return None
+        radians, odds = turns(restored)
+        turned = odds > self.limits[-1]
+        return (turned, turned_back(restored[turned], radians[turned])) if turned.any() else None
+
+    def settle(self, images: Tensor) -> None:
+        self.generator.fit(images)
+        super().settle(images)
+
+    def restored(self, state: State, observed: Observation) -> Tensor:
+        prediction = self.generator.generate(state, observed)
+        filled = prediction.lerp(observed.values[:, None], state.latents["trust"])
+        return self.generator.sharpened(filled.flatten(0, 1)).view(filled.shape)

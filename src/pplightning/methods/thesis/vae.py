@@ -1,0 +1,68 @@
+"""The thesis's models: a VAE, and a classifier that reads its latents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pplightning.errors import require_count
+from pplightning.inference import Generator, Likelihood, Observation, State
+from pplightning.models.classifier import Stored
+from pplightning.models.readout import HeadReadout
+from pplightning.networks.head import Head
+from pplightning.networks.kinds import Decoder, Features
+from pplightning.registry import Spec, build, register
+
+
+@register("autoencoder")
+class Autoencoder(Stored, Generator):
+    """q(z | x) and p(x | z). As a generator it has one hypothesis and one block, `code`."""
+
+    def __init__(
+        self, inputs: Spec, latent_dim: int, encoder: Spec, decoder: Spec, likelihood: Spec
+    ) -> None:
+        super().__init__(inputs)
+        require_count("latent_dim", latent_dim)
+        self.latent_dim = latent_dim
+        self.encoder = build(encoder, Features, shape=self.inputs.shape, width=2 * latent_dim)
+        self.decoder = build(decoder, Decoder, shape=self.inputs.shape, latent_dim=latent_dim)
+        self.likelihood = build(likelihood, Likelihood)
+
+    def posterior(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and log variance of q(z | x): (batch, *input) → (batch, latent) each."""
+        mean, log_variance = self.encoder(values).to(values.dtype).chunk(2, 1)
+        return mean, log_variance
+
+    def guess(self, observed: Observation) -> State:
+        """The encoder's mean. It is shown each channel's average where nothing was observed."""
+        return State.of(code=self.posterior(observed.filled())[0][:, None])
+
+    def draws(self, count: int, random: torch.Generator) -> State:
+        return State.of(
+            code=torch.randn(count, 1, self.latent_dim, generator=random).to(self.device)
+        )
+
+    def generate(self, state: State, observed: Observation) -> Tensor:
+        code = state.latents["code"]
+        return self.decoder(code.flatten(0, 1)).unflatten(0, code.shape[:2])
+
+
+@register("latent_readout")
+class LatentReadout(HeadReadout):
+    """The head on a VAE's inferred code."""
+
+    chunk = 32
+
+    def __init__(self, vae: Spec, classes: Sequence[Any], head: Spec, inference: Spec) -> None:
+        super().__init__(vae["inputs"], classes, inference)
+        self.generator: Autoencoder = build(vae, Autoencoder)
+        self.generator.spec = vae
+        self.likelihood = self.generator.likelihood
+        self.head = Head(self.generator.latent_dim, len(classes), **head)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.generator.posterior(images)[0])
+
+    def logits(self, state: State, observed: Observation) -> Tensor:
+        return self.head(state.latents["code"])

@@ -1,0 +1,9 @@
+"""Everything that train.py can fit. Importing this module registers it, and imports Lightning."""
+
+from pplightning.methods.baselines import training as baselines
+from pplightning.methods.egem import training as egem
+from pplightning.methods.fewshot import training as fewshot
+from pplightning.methods.predictive import training as predictive
+from pplightning.methods.thesis import head_training, vae_training
+
+__all__ = ["baselines", "egem", "fewshot", "head_training", "predictive", "vae_training"]

@@ -1,0 +1,155 @@
+"""The two commands. Nothing heavy is imported until the command line has been understood."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import CompactHydraException
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from pplightning.errors import InputError
+from pplightning.runs import arguments, cluster, processes, sweep
+from pplightning.runs.folder import argument
+from pplightning.runs.job import Job
+from pplightning.runs.signals import Stopped, stop_on_signals
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A checkout's own conf/ comes first, so that editing it takes effect; a wheel has a copy inside.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+@cache
+def _run_id() -> str:
+    return cluster.run_id(" ".join(sys.argv[1:]))
+
+
+# OmegaConf's own cache travels with a config to a launcher's other processes.
+OmegaConf.register_new_resolver("run_id", _run_id, use_cache=True, replace=True)
+OmegaConf.register_new_resolver("job_name", sweep.job_name, replace=True)
+
+
+class SweepFolder(Callback):
+    """Learns from Hydra where a sweep is written, so that it is summarised however it ends."""
+
+    path: ClassVar[Path | None] = None
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        SweepFolder.path = Path(config.hydra.sweep.dir).absolute()
+
+
+def train() -> None:
+    keys = {given.partition("=")[0] for given in sys.argv[1:]}
+    if "extend" in keys and "experiment" not in keys:
+        sys.argv.insert(1, "experiment=experts")
+    _main("train", _train)
+
+
+def infer() -> None:
+    sys.argv[1:] = map(arguments.as_hydra, sys.argv[1:])
+    _main("infer", _infer)
+
+
+def _train(cfg: DictConfig) -> None:
+    _run("train", cfg)
+
+
+def _infer(cfg: DictConfig) -> None:
+    _run("infer", cfg)
+
+
+def _main(name: str, function: Callable[[DictConfig], None]) -> None:
+    stop_on_signals()
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that it raises its errors and does not print them
+    sys.argv[1:] = map(arguments.quoted, sys.argv[1:])
+    unfinished = 0
+    try:
+        arguments.require_settings(sys.argv[1:])
+        for command in sweep.commands(sys.argv[1:], CONF / "sweep"):
+            sys.argv[1:] = arguments.anchored(command)
+            hydra.main(str(CONF), name, version_base="1.3")(function)()
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except CompactHydraException as error:
+        sys.exit(f"Error: {arguments.reworded(error, CONF)}")
+    finally:
+        if SweepFolder.path:
+            from pplightning.runs.summary import summarise
+
+            unfinished = summarise(SweepFolder.path)
+    if unfinished:
+        sys.exit(1)
+
+
+def _run(kind: Literal["train", "infer"], cfg: DictConfig) -> None:
+    made = Path(HydraConfig.get().runtime.output_dir)
+    job = None
+    try:
+        job = _job(kind, cfg)
+        if job.group is None:
+            processes.run(job)
+        else:
+            sweep.run_job(job)
+    except Stopped:
+        _offer_resume(job, "Stopped.")
+        raise
+    except Exception as error:
+        if (message := processes.explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        if isinstance(error, OSError):
+            _offer_resume(job, "The last checkpoint is whole.")
+        sys.exit(1)
+    finally:
+        with suppress(OSError):
+            made.rmdir()  # Hydra makes it before a command can be refused; only if it is empty
+
+
+def _offer_resume(job: Job | None, lead: str) -> None:
+    if job and job.kind == "train" and not job.group and cluster.rank() == 0:
+        command = f"{job.program} {argument('resume', job.folder)}"
+        if (job.folder / "config.yaml").is_file():
+            print(f"\n{lead} To continue: {command}", file=sys.stderr)
+
+
+def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
+    settings = HydraConfig.get()
+    try:
+        config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0]
+        if isinstance(error, MissingMandatoryValue):
+            cause = "This command needs " + arguments.as_typed(f"{error.full_key}=")
+        raise InputError(cause) from None
+    for key in arguments.PATHS:  # a stored config must mean the same from any working directory
+        group, _, name = key.rpartition(".")
+        holder = config.get(group, {}) if group else config
+        if isinstance(holder.get(name), str | int):
+            holder[name] = str(Path(str(holder[name])).expanduser().absolute())
+    if isinstance(config["plugins"], str):
+        config["plugins"] = [config["plugins"]]
+
+    folder, script = Path(settings.runtime.output_dir), Path(sys.argv[0]).name
+    job = Job(
+        kind,
+        config,
+        folder,
+        tuple(map(arguments.as_typed, settings.overrides.task)),
+        f"python {kind}.py" if script == f"{kind}.py" else f"pplightning-{kind}",
+        group=folder.parent.name if settings.mode == RunMode.MULTIRUN else None,
+    )
+    if config.get("vae") and "latent_dim" in job.keys:
+        raise InputError("latent_dim belongs to the VAE, which vae= has fixed. Give one of them.")
+    if config.get("resume"):
+        given = Path(config["resume"])
+        return job.resuming(given.parents[1] if given.suffix == ".ckpt" else given)
+    return replace(job, resumed=cluster.restarted())

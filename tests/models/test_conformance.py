@@ -1,0 +1,98 @@
+"""What holds for every kind of classifier."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import pplightning
+from pplightning import InputError
+from pplightning.data.characters import Characters
+from pplightning.models import storage
+from pplightning.models.classifier import GenerativeClassifier
+from tests.signals import gestures
+
+DIGITS = ("data=mnist_sample", "score=[]", "report=false")
+
+
+KINDS = ["demo", "supervised", "egem", "experts", "nearest", "images", "objects", "scenes"]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def case(request, trained, digits, characters_root):
+    x = digits[0][:7]
+    if request.param in ("nearest", "images"):
+        experiment = "nearest_mnist" if request.param == "nearest" else "experts_mnist"
+        run = trained(request.param, f"experiment={experiment}", *DIGITS)
+    else:
+        run = request.getfixturevalue(f"{request.param}_run")
+    if request.param == "egem":
+        x = Characters(root=characters_root).test.x[::4]
+    elif request.param == "experts":
+        x = gestures(2, seed=3)[0]
+        x[2][:, 10:20] = np.nan
+    elif request.param in ("objects", "scenes"):
+        x = x.copy()
+        x[1::3, ::3, ::2] = 200  # some need inference, and the others stop at the first pass
+    return pplightning.load(run), x
+
+
+def test_probabilities_sum_to_one_and_name_the_prediction(case):
+    model, x = case
+    probabilities = model.predict_proba(x)
+    assert probabilities.shape == (len(x), len(model.classes))
+    np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
+    np.testing.assert_array_equal(model.predict(x), model.classes[probabilities.argmax(1)])
+
+
+def test_a_result_does_not_depend_on_the_batch_or_the_chunk(case):
+    model, x = case
+    together, small = model.predict_proba(x), copy.deepcopy(model)
+    small.chunk = 3
+    np.testing.assert_allclose(small.predict_proba(x[::-1])[::-1], together, atol=1e-4)
+    np.testing.assert_allclose(model.predict_proba(x[1:2]), together[1:2], atol=1e-4)
+
+
+def test_predicting_changes_nothing_and_ignores_the_callers_mode(case):
+    model, x = case
+    state, given, first = (
+        copy.deepcopy(model.state_dict()),
+        copy.deepcopy(x),
+        model.predict_proba(x),
+    )
+    fresh = copy.deepcopy(model).train()
+    with torch.inference_mode(), torch.autocast("cpu"):
+        np.testing.assert_array_equal(fresh.predict_proba(x), first)
+    np.testing.assert_array_equal(fresh.predict_proba(x), first)
+    torch.testing.assert_close(fresh.state_dict(), state, rtol=0, atol=0)
+    np.testing.assert_equal(x, given)
+
+
+def test_saving_and_loading_keeps_every_digit(case, tmp_path):
+    model, x = case
+    storage.save(model, tmp_path / "copy.ckpt")
+    found = pplightning.load(tmp_path / "copy.ckpt").predict_proba(x)
+    np.testing.assert_array_equal(found, model.predict_proba(x))
+
+
+def test_an_explanation_agrees_with_the_prediction(case):
+    model, x = case
+    if not isinstance(model, GenerativeClassifier):
+        with pytest.raises(InputError, match="not generative"):
+            model.explain(x)
+        return
+    belief, readout = model.explain(x, trace=True), model.classify(x)
+    torch.testing.assert_close(belief.probabilities, readout.probabilities)
+    torch.testing.assert_close(belief.best(belief.free_energy), readout.free_energy)
+    seen = belief.precision > 0
+    torch.testing.assert_close(belief.error, (belief.observed[:, None] - belief.prediction) * seen)
+    torch.testing.assert_close(belief.trace.prediction[:, -1], belief.prediction)
+    start, end = belief.trace.free_energy[:, [0, -1]].amin(2).mean(0)
+    assert end < start
+
+
+def test_nothing_is_refused(case):
+    model, x = case
+    with pytest.raises(InputError, match="There are no"):
+        model.predict(x[:0])
