@@ -1,5 +1,7 @@
 plugins: []   # modules to import, which register your own parts
 report: true  # write figures/ and report.html
+figures:
+  format: png  # of the files in figures/; pdf or svg for a paper
 
 hydra:
   run:

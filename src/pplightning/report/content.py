@@ -8,17 +8,16 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure as PNG frames. Several frames make an animation, with a label for each."""
+    """A figure as PNG frames. Several frames make an animation, with a label for each.
+
+    Frames that come from a `rendered` function can be saved as vector files too.
+    """
 
     name: str
     title: str
     caption: str
     frames: Sequence[bytes]
     labels: Sequence[str] = ()
-
-    @property
-    def file_name(self) -> str:
-        return f"{self.name}.{'png' if len(self.frames) == 1 else 'gif'}"
 
 
 @dataclass(frozen=True)

@@ -49,16 +49,17 @@ class Job:
         except (OSError, ValueError, yaml.YAMLError, KeyError, TypeError):
             raise InputError(f"{folder} is not a training run: no readable config.yaml.") from None
         config["plugins"] = self.config["plugins"]
+        config.setdefault("figures", self.config["figures"])
         for key in self.keys:
             group, _, setting = key.partition(".")
             if group == "trainer":
                 names = [setting] if setting else _HARDWARE
                 config["trainer"] |= {name: self.config["trainer"][name] for name in names}
-            elif group in ("logger", "report"):
+            elif group in ("logger", "report", "figures"):
                 config[group] = self.config[group]
             elif group not in ("resume", "plugins"):
                 raise InputError(
                     f"resume= keeps the run's settings, so {key} cannot change. "
-                    "Only trainer, logger and report can."
+                    "Only trainer, logger, report and figures can."
                 )
         return replace(self, config=config, folder=folder, resumed=True)

@@ -44,7 +44,8 @@ class Session:
                 "Versions": ", ".join(f"{k} {v}" for k, v in record["versions"].items()),
                 "Git commit": record["git_commit"] or "none",
             }
-            write_report(place, title, findings, published, record["command"], facts)
+            suffix = self.job.config["figures"]["format"]
+            write_report(place, title, findings, published, record["command"], facts, suffix)
         write_json(place / "metrics.json", findings.metrics)
 
 

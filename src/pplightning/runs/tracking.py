@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import secrets
 import shlex
 import sys
@@ -112,12 +113,19 @@ class WandbTracker(Tracker):
 
         record: dict[str, Any] = {}
         for picture in findings.pictures:
-            file = str(self.folder / "figures" / picture.file_name)
             record[f"figures/{picture.name}"] = (
-                wandb.Image(file, caption=picture.title)
+                wandb.Image(_opened(picture.frames[0]), caption=picture.title)
                 if len(picture.frames) == 1
-                else wandb.Video(file, caption=picture.title, format="gif")
+                else wandb.Video(
+                    str(self.folder / "figures" / f"{picture.name}.gif"),
+                    picture.title,
+                    format="gif",
+                )
             )
+        for table in findings.tables:
+            header: Any = list(table.header)
+            name = "_".join(re.findall(r"[a-z0-9]+", table.title.lower()))[:64]
+            record[f"tables/{name}"] = wandb.Table(header, data=[list(row) for row in table.rows])
         if findings.examples:
             columns: Any = ["id", "label", "truth", "confidence", "input", "explanation"]
             rows = [
@@ -134,9 +142,14 @@ class WandbTracker(Tracker):
             self.run.log_artifact(str(checkpoint), name=f"model-{self.run.id}", type="model")
 
 
+def _opened(png: bytes) -> Any:
+    from PIL import Image
+
+    return Image.open(io.BytesIO(png))
+
+
 def _thumbnails(example: Example) -> Iterator[Any]:
     import wandb
-    from PIL import Image
 
     from pplightning.report.samples import Cell, grid
 
@@ -145,4 +158,4 @@ def _thumbnails(example: Example) -> Iterator[Any]:
             yield None
         else:
             png = grid(example.style, [[Cell(sample, over=over)]])
-            yield wandb.Image(Image.open(io.BytesIO(png)))
+            yield wandb.Image(_opened(png))
