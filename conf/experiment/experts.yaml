@@ -1,9 +1,9 @@
 # @package _global_
 defaults:
-  - override /data: sequences
+  - override /data: files
   - override /model: few_shot
 
 extend: null  # a run of these experts, to which the data's new classes are added
-few_shot: true
+image_size: 28  
 compare: false
 show: [{part: explain}]

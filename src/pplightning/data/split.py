@@ -1,6 +1,7 @@
 """Samples with their labels and names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,20 @@ from pplightning.inputs.base import Samples, take
 
 @dataclass(frozen=True)
 class Split:
-    """Raw samples. `labels` are as the source gave them, and None if it gave none."""
+    """Raw samples. `labels` are as the source gave them, and None if it gave none.
+
+    `times` has, for each sequence, the time of each step as the column `clock` spells it.
+    `background` is (channels, time) stretches of no class. `notes` say what was read.
+    """
 
     x: Samples
     labels: np.ndarray | None
     ids: np.ndarray
     channels: list[str] | None = None  # their names, where a file gives them
+    times: list[np.ndarray] | None = None
+    clock: str | None = None
+    background: list[np.ndarray] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def numbered(cls, x: Samples, labels: np.ndarray | None) -> "Split":
@@ -25,7 +34,9 @@ class Split:
 
     def __getitem__(self, indices: np.ndarray) -> "Split":
         labels = None if self.labels is None else self.labels[indices]
-        return Split(take(self.x, indices), labels, self.ids[indices], self.channels)
+        times = None if self.times is None else [self.times[index] for index in indices]
+        x, ids = take(self.x, indices), self.ids[indices]
+        return replace(self, x=x, labels=labels, ids=ids, times=times)
 
     def targets(self, classes: np.ndarray) -> np.ndarray:
         """Each label's place in `classes`, or −1. Where classes are names, a number is a place."""
@@ -37,3 +48,50 @@ class Split:
         if distinct.dtype.kind in "iu" and classes.dtype.kind == "U" and (found < 0).all():
             found = np.where((distinct >= 0) & (distinct < len(classes)), distinct, -1)
         return found[inverse].astype(np.int64)
+
+    def unmatched(self, classes: np.ndarray) -> list[str]:
+        """Sentences on the samples that cannot be scored, since `classes` lacks their labels."""
+        strange = self.targets(classes) < 0
+        if self.labels is None or not strange.any():
+            return []
+        labels = self.labels[strange].astype(str)
+        notes, named = [], labels[labels != ""]
+        if len(named) and strange.all():
+            notes.append(
+                f"No label matches a class of the model, so nothing is scored: the data has "
+                f"{str(named[0])!r}, for example, and the model has {str(classes[0])!r}."
+            )
+        elif len(named):
+            notes.append(
+                f"Left out of the score, since the model has no such class: {tally(named)}."
+            )
+        if blank := len(labels) - len(named):
+            notes.append(f"Left out of the score for want of a label: {blank} of {len(self)}.")
+        return notes
+
+
+class Stretch(NamedTuple):
+    """The steps of a recording from `start` up to, and not including, `end`."""
+
+    label: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One file, whole: `x` is (channels, time). The other fields are as in a `Split`."""
+
+    name: str
+    x: np.ndarray
+    stretches: list[Stretch]
+    channels: list[str] | None = None
+    times: np.ndarray | None = None
+    clock: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def tally(labels: np.ndarray) -> str:
+    """Each label with its count, as in `circle (4), swipe (3)`."""
+    names, counts = np.unique(labels, return_counts=True)
+    return ", ".join(f"{name} ({count})" for name, count in zip(names, counts, strict=True))
