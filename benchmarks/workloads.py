@@ -110,18 +110,16 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
     from lightning import Callback
 
     from pplightning.data.catalog import open_data
-    from pplightning.data.module import as_float
-    from pplightning.registry import build
     from pplightning.runs import fitting, training  # noqa: F401  (registers the models)
     from pplightning.runs.job import Job
     from pplightning.runs.session import Session
-    from pplightning.training.module import Model
+    from pplightning.training.module import build_model
 
     keep_freed_memory()
     config, cpu = yaml.safe_load((run / "config.yaml").read_text()), torch.device("cpu")
     data = open_data(config["data"], 0)
     extras = {"source": storage.restore(storage.read(run))} if "pretrain" in config else {}
-    module = build(config["model"], Model, data=data, **extras)
+    module = build_model(config["model"], data, **extras)
     halved, through, bare = precision("auto", cpu) == "bf16-mixed", [], []
 
     class TakeTurns(Callback):
@@ -137,10 +135,10 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
             through.extend(np.diff(self.ends))
             optimizer, ends = trainer.optimizers[0], []
             schedule = trainer.lr_scheduler_configs[0].scheduler
-            for x, y, _ in islice(trainer.train_dataloader, steps):
+            for x, y in islice(trainer.train_dataloader, steps):
                 optimizer.zero_grad()
                 with torch.autocast("cpu", enabled=halved):
-                    loss = module.losses(as_float(x), y).terms["loss"]
+                    loss = module.losses(x, y).terms["loss"]
                 loss.backward()
                 module.on_before_optimizer_step(optimizer)
                 optimizer.step()
@@ -152,7 +150,9 @@ def training_step(run: Path, steps: int) -> tuple[float, float]:
     short = {"max_epochs": 4, "limit_train_batches": steps, "limit_val_batches": 0}
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(Job("train", config, Path(scratch)), cpu)
-        fitting.fit(session, module, data, Path(scratch), config["trainer"] | short, "")
+        fitting.fit(
+            session, module, module.for_run(data), Path(scratch), config["trainer"] | short, ""
+        )
     return median(through), median(bare)
 
 

@@ -7,14 +7,39 @@ from pplightning.errors import InputError
 from pplightning.registry import register
 
 if TYPE_CHECKING:
+    from pplightning.data.characters import CharacterTrajectories
+    from pplightning.data.vision import CIFAR10, MNIST
     from pplightning.inference import Belief
+    from pplightning.methods.baselines.training import VGG16
+    from pplightning.methods.egem.training import LSTMExperts
     from pplightning.methods.fewshot.estimator import ExpertClassifier
     from pplightning.methods.loading import load
+    from pplightning.methods.thesis.training import VAE, LatentClassifier
 
-__all__ = ["Belief", "ExpertClassifier", "InputError", "load", "register"]
+__all__ = [
+    "CIFAR10",
+    "MNIST",
+    "VAE",
+    "VGG16",
+    "Belief",
+    "CharacterTrajectories",
+    "ExpertClassifier",
+    "InputError",
+    "LSTMExperts",
+    "LatentClassifier",
+    "load",
+    "register",
+]
 
-# These need torch, which takes a second to import.
+# These need torch or Lightning, which take seconds to import.
 _LAZY = {
+    "CIFAR10": "pplightning.data.vision",
+    "CharacterTrajectories": "pplightning.data.characters",
+    "LSTMExperts": "pplightning.methods.egem.training",
+    "LatentClassifier": "pplightning.methods.thesis.training",
+    "MNIST": "pplightning.data.vision",
+    "VAE": "pplightning.methods.thesis.training",
+    "VGG16": "pplightning.methods.baselines.training",
     "Belief": "pplightning.inference",
     "ExpertClassifier": "pplightning.methods.fewshot.estimator",
     "load": "pplightning.methods.loading",

@@ -66,7 +66,7 @@ def test_cifar_is_unpacked_and_its_pickles_run_no_code(mirror, monkeypatch, tmp_
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     monkeypatch.setattr(CIFAR10, "remote", Remote([address], "c.tar.gz", md5(served / "c.tar.gz")))
-    data = CIFAR10(root=tmp_path / "data")
+    data = CIFAR10(root=tmp_path / "data", val_size=0)
     assert data.test.labels.tolist() == ["automobile", "truck"] and len(data.train) == 10
     assert data.test.x[1, 0, 5].tolist() == planes[1, 5::1024].tolist()
     assert not (tmp_path / "escape").exists()

@@ -10,9 +10,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf, open_dict
 
 from pplightning.data.vision import MNISTSample
-from pplightning.registry import build
 from pplightning.runs.cli import CONF
-from pplightning.training.module import Model
+from pplightning.training.module import build_model
 from tests.commands import QUIET, ROOT, SUPERVISED, Command, infer, metrics, rows, train
 
 
@@ -29,8 +28,8 @@ def test_every_experiment_composes_and_builds_its_model(path):
     sequences = re.match("egem|lstm|nearest", path.stem) is not None
     data, extras = MNISTSample(rows=sequences, shots=2), {}
     if "pretrain" in config:
-        extras["source"] = build(config["pretrain"]["model"], Model, data=data).predictor
-    assert build(config["model"], Model, data=data, **extras).predictor.spec
+        extras["source"] = build_model(config["pretrain"]["model"], data).predictor
+    assert build_model(config["model"], data, **extras).predictor.spec
 
 
 def test_the_demo_leaves_a_whole_run(demo_run):

@@ -1,21 +1,19 @@
-"""Batches cut from tensors in memory, the same on any number of devices."""
+"""Batches (x, y) cut from tensors in memory, the same on any number of devices."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+Batch = tuple[Tensor, Tensor]
 
-class Batch(NamedTuple):
-    x: Tensor
-    y: Tensor
-    # This rank's part of the global batch, times the number of ranks. A loss that is scaled by it
-    # averages over the ranks to the global batch's loss, also where the parts are uneven.
-    share: float
+
+def as_float(x: Tensor) -> Tensor:
+    """A batch as the networks take it: uint8 pixels become floats in [0, 1]."""
+    return x / 255 if x.dtype == torch.uint8 else x
 
 
 def derive_seed(*keys: int) -> int:
@@ -38,11 +36,8 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         for indices in torch.arange(len(self.x), device=self.x.device).split(self.size):
-            yield self._batch(indices)
-
-    def _batch(self, indices: Tensor) -> Batch:
-        own = indices[self.rank :: self.ranks]
-        return Batch(self.x[own], self.y[own], len(own) * self.ranks / len(indices))
+            own = indices[self.rank :: self.ranks]
+            yield as_float(self.x[own]), self.y[own]
 
 
 @dataclass(frozen=True)
@@ -54,6 +49,15 @@ class TrainingBatches(Batches):
     flip: bool = False
     shift: int = 0
     least: int = 1  # batches an epoch: a small data set is gone through several times
+
+    @property
+    def share(self) -> float:
+        """This rank's part of a batch, times the number of ranks.
+
+        A loss scaled by it averages over the ranks to the whole batch's, also with uneven parts.
+        """
+        size = min(self.size, len(self.x))
+        return len(range(self.rank, size, self.ranks)) * self.ranks / size
 
     @property
     def _batches(self) -> int:
@@ -71,20 +75,19 @@ class TrainingBatches(Batches):
     def _pass(self, epoch: int) -> Iterator[Batch]:
         count, device = len(self.x), self.x.device
         if count <= self.size and self.ranks == 1 and not (self.flip or self.shift):
-            yield Batch(self.x, self.y, 1.0)  # nothing to shuffle
+            yield as_float(self.x), self.y  # nothing to shuffle
             return
         random = torch.Generator().manual_seed(derive_seed(self.seed, epoch))
         order = torch.randperm(count, generator=random).to(device)
         offsets = torch.randint(-self.shift, self.shift + 1, (count, 2), generator=random)
         offsets = offsets.to(device)
         for indices in order.split(self.size)[: self._batches]:
-            batch = self._batch(indices)
+            own = indices[self.rank :: self.ranks]
+            x = self.x[own]
             if self.flip or self.shift:
-                own = indices[self.rank :: self.ranks]
                 # Each image is flipped in every other epoch, which repeats less than chance does.
-                flipped = ((own + epoch) % 2 == 1) & self.flip
-                batch = batch._replace(x=_moved(batch.x, offsets[own], flipped))
-            yield batch
+                x = _moved(x, offsets[own], ((own + epoch) % 2 == 1) & self.flip)
+            yield as_float(x), self.y[own]
 
 
 def _moved(images: Tensor, offsets: Tensor, flipped: Tensor) -> Tensor:

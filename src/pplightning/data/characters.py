@@ -19,13 +19,14 @@ from pplightning.registry import Spec, register
 
 
 @register("characters")
-class Characters(Data):
+class CharacterTrajectories(Data):
     """Twenty letters as (3, time): x velocity, y velocity and pen force. Half is the test split.
 
     The file pads each letter to a length of its own, which gives the label away. So a model sees
     them all padded alike, as `positions` in the EGEM paper's way, or else with no padding at all.
     """
 
+    val_share = 0.2
     remote: ClassVar = Remote(
         ["https://archive.ics.uci.edu/static/public/175/"],
         "character+trajectories.zip",
@@ -90,3 +91,6 @@ class Characters(Data):
         clusters = dtw_kmeans(padded[:, :2].cumsum(2)[..., ::4], count, seed, "mean").labels_
         members = (padded[clusters == cluster] for cluster in range(count))
         return [(found if len(found) else padded).mean(0) for found in members]
+
+
+Characters = CharacterTrajectories

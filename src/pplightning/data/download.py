@@ -16,7 +16,7 @@ from pplightning.files import replacing
 _TIMEOUT_SECONDS = 30
 
 
-def data_root(given: str | None = None) -> Path:
+def data_root(given: str | os.PathLike[str] | None = None) -> Path:
     return Path(given or os.environ.get("PPLIGHTNING_DATA") or "~/.cache/pplightning").expanduser()
 
 

@@ -1,9 +1,11 @@
 """The LightningDataModule that every data set extends."""
 
+import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -12,7 +14,7 @@ from torch import Tensor
 
 from pplightning.data.batches import Batches, TrainingBatches
 from pplightning.data.download import data_root
-from pplightning.data.selection import centres, select
+from pplightning.data.selection import centres, held_out, select
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inputs.base import Inputs, Samples
@@ -22,29 +24,34 @@ from pplightning.registry import Spec, build
 class Data(LightningDataModule, ABC):
     """A data set held in memory.
 
-    The validation split is the same for every seed. `shots` keeps that many training examples a
-    class, by `selection`. `classes` keeps only those for training. `batch_size` is the global one,
-    and an epoch has at least `epoch_batches`.
+    `val_size` is a count, or a share of each class, and the split is the same for every seed.
+    `shots` keeps that many training examples a class, by `selection`. `classes` keeps only those
+    for training. `batch_size` is the global one, and an epoch has at least `epoch_batches`.
     """
 
     aliases: ClassVar[Mapping[str, str]] = {}  # other names that people use for the classes
+    val_share: ClassVar[float] = 0.0  # without `val_size` and `shots`
 
     def __init__(
         self,
         seed: int = 0,
-        root: str | None = None,
+        root: str | os.PathLike[str] | None = None,
         batch_size: int = 128,
-        val_size: int = 0,
+        val_size: float | None = None,
         shots: int | None = None,
         selection: str = "random",
         flip: bool = False,
         shift: int = 0,
         epoch_batches: int = 1,
-        classes: Sequence[Any] | None = None,
+        classes: Sequence[Any] | str | int | None = None,
     ) -> None:
         super().__init__()
         require_count("data.batch_size", batch_size)
-        require_count("data.val_size", val_size, least=0)
+        require_count("data.epoch_batches", epoch_batches)
+        if val_size is None:
+            val_size = self.val_share if shots is None else 0
+        if not (isinstance(val_size, float) and 0 <= val_size < 1):
+            require_count("data.val_size, unless it is a share below 1,", val_size, least=0)
         require_count("data.shift", shift, least=0)
         if shots is not None:
             require_count("data.shots", shots)
@@ -52,9 +59,10 @@ class Data(LightningDataModule, ABC):
         self.batch_size, self.val_size = batch_size, val_size
         self.shots, self.selection = shots, selection
         self.flip, self.shift, self.epoch_batches = flip, shift, epoch_batches
-        self.wanted = classes
-        # A model that trains on something derived from the samples sets this to derive it once.
-        self.encode: Callable[[Tensor], Tensor] | None = None
+        self.wanted = [classes] if isinstance(classes, str | int) else classes
+        if self.wanted is not None and not len(self.wanted):
+            raise InputError("data.classes names no class. For all of them, set it to null.")
+        self._encode: Callable[[Tensor], Tensor] | None = None
 
     @abstractmethod
     def read_train(self) -> Split:
@@ -68,14 +76,18 @@ class Data(LightningDataModule, ABC):
     def inputs(self) -> Spec:
         """The preprocessing for a model of this data, fitted on `train` alone."""
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one sample in a batch."""
+        return build(self.inputs, Inputs).shape
+
     @cached_property
     def _carved(self) -> tuple[Split, Split]:
         whole = self.read_train()
         if self.val_size >= len(whole):
             raise InputError(f"data.val_size={self.val_size} leaves none of {len(whole)} to train.")
-        order = np.random.default_rng(0).permutation(len(whole))
-        train, val = whole[np.sort(order[self.val_size :])], whole[np.sort(order[: self.val_size])]
-        return train, val
+        held = held_out(whole, self.val_size)
+        return whole[np.flatnonzero(~held)], whole[np.flatnonzero(held)]
 
     @cached_property
     def train(self) -> Split:
@@ -104,12 +116,19 @@ class Data(LightningDataModule, ABC):
 
     @cached_property
     def classes(self) -> np.ndarray:
-        assert self.train.labels is not None
-        return np.unique(self.train.labels)
+        return np.unique([] if self.train.labels is None else self.train.labels)
+
+    def encoded(self, encode: Callable[[Tensor], Tensor]) -> Self:
+        """A copy whose loaders serve `encode` of the samples, computed once."""
+        twin = copy.copy(self)
+        twin._encode = encode
+        return twin
 
     def tensors(self, split: Split) -> tuple[Tensor, Tensor]:
         """A split in the model's layout, and its class numbers. Images stay uint8."""
         inputs = build(self.inputs, Inputs)
+        if not len(split):
+            return torch.zeros(0, *inputs.shape), torch.zeros(0, dtype=torch.long)
         samples, _ = inputs.check(split.x)
         fits = isinstance(samples, np.ndarray) and samples.shape[1:] == (
             *inputs.shape[1:],
@@ -120,7 +139,7 @@ class Data(LightningDataModule, ABC):
         else:
             x = inputs.observe(samples).values
         y = torch.from_numpy(split.targets(self.classes))
-        return (x, y) if (y >= 0).all() else (x[y >= 0], y[y >= 0])
+        return (x, y) if split.labels is None or (y >= 0).all() else (x[y >= 0], y[y >= 0])
 
     def _source(self, split: Split) -> dict[str, Any]:
         x, y = self.tensors(split)
@@ -128,7 +147,7 @@ class Data(LightningDataModule, ABC):
         device = trainer.strategy.root_device if trainer else x.device
         x = x.to(device)
         return {
-            "x": x if self.encode is None else self.encode(x),
+            "x": x if self._encode is None else self._encode(x),
             "y": y.to(device),
             "rank": trainer.global_rank if trainer else 0,
             "ranks": trainer.world_size if trainer else 1,
@@ -160,8 +179,3 @@ class Data(LightningDataModule, ABC):
 
     def predict_dataloader(self) -> Batches:
         return self.test_dataloader()
-
-
-def as_float(x: Tensor) -> Tensor:
-    """A batch as the networks take it: uint8 pixels become floats in [0, 1]."""
-    return x / 255 if x.dtype == torch.uint8 else x

@@ -1,4 +1,4 @@
-"""Choosing a few training examples of each class."""
+"""Choosing examples: those held out for validation, and a few of each class to train on."""
 
 import warnings
 from collections.abc import Callable
@@ -15,6 +15,22 @@ from pplightning.inputs.sequences import SequenceInputs, bridged, resampled, spa
 _CLUSTERED_STEPS = 64
 
 
+def held_out(pool: Split, size: float) -> np.ndarray:
+    """Which samples validate: `size` of them, or below 1, that share of each class.
+
+    A share leaves every class an example to train on.
+    """
+    order, held = np.random.default_rng(0).permutation(len(pool)), np.zeros(len(pool), bool)
+    if size >= 1 or not size:
+        held[order[: int(size)]] = True
+        return held
+    labels = np.zeros(len(pool)) if pool.labels is None else pool.labels[order]
+    for label in np.unique(labels):
+        members = order[labels == label]
+        held[members[: min(round(size * len(members)), len(members) - 1)]] = True
+    return held
+
+
 def select(
     pool: Split,
     shots: int,
@@ -28,7 +44,8 @@ def select(
     """
     if selection not in ("random", "clustered"):
         raise InputError(f"data.selection is random or clustered, not {selection!r}.")
-    assert pool.labels is not None
+    if pool.labels is None:
+        raise InputError("data.shots needs labelled data.")
     classes = np.unique(pool.labels)
     members = [np.flatnonzero(pool.labels == label) for label in classes]
     for label, indices in zip(classes.tolist(), members, strict=True):

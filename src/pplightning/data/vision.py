@@ -50,6 +50,7 @@ class MNISTSample(Digits):
 class MNIST(Digits):
     """LeCun, Cortes and Burges's handwritten digits, in torchvision's folder layout."""
 
+    val_share = 0.1
     mirrors: ClassVar = (
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
         "https://storage.googleapis.com/cvdf-datasets/mnist/",
@@ -108,6 +109,7 @@ class _ArrayUnpickler(pickle.Unpickler):
 class CIFAR10(Data):
     """Krizhevsky's 32 × 32 colour images, in torchvision's folder layout."""
 
+    val_share = 0.1
     aliases: ClassVar = {"plane": "airplane", "car": "automobile"}
     names: ClassVar = np.array(
         ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]

@@ -1,5 +1,5 @@
 """Checking and preprocessing raw input. Importing this package registers each kind."""
 
-from pplightning.inputs import images, sequences
+from pplightning.inputs import images, sequences, tensors
 
-__all__ = ["images", "sequences"]
+__all__ = ["images", "sequences", "tensors"]

@@ -4,6 +4,6 @@ from pplightning.methods.baselines import training as baselines
 from pplightning.methods.egem import training as egem
 from pplightning.methods.fewshot import training as fewshot
 from pplightning.methods.predictive import training as predictive
-from pplightning.methods.thesis import head_training, vae_training
+from pplightning.methods.thesis import training as thesis
 
-__all__ = ["baselines", "egem", "fewshot", "head_training", "predictive", "vae_training"]
+__all__ = ["baselines", "egem", "fewshot", "predictive", "thesis"]

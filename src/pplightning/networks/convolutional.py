@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from pplightning.errors import require_count
-from pplightning.networks.kinds import Decoder, Features
+from pplightning.networks.kinds import Decoder, Features, image_shape, linear
 from pplightning.registry import register
 
 
 def _coarse(shape: Sequence[int]) -> tuple[int, int, int]:
     """The shape of the feature maps after two convolutions of stride 2."""
-    return 64, math.ceil(shape[1] / 4), math.ceil(shape[2] / 4)
+    _, height, width = image_shape(shape)
+    return 64, math.ceil(height / 4), math.ceil(width / 4)
 
 
 @register("conv_encoder")
@@ -30,7 +31,7 @@ class ConvEncoder(Features):
             nn.Conv2d(32, 64, 3, stride=2, padding=1),
             nn.ReLU(inplace=True),
         ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.linear = nn.Linear(math.prod(_coarse(shape)), width)
+        self.linear = linear(math.prod(_coarse(shape)), width, "latent_dim or the image size")
 
     def forward(self, images: Tensor) -> Tensor:
         # Flattening with channels last needs no copy.
@@ -44,7 +45,7 @@ class ConvDecoder(Decoder):
     def __init__(self, shape: Sequence[int], latent_dim: int) -> None:
         super().__init__()
         self.shape, self.coarse = tuple(shape), _coarse(shape)
-        self.linear = nn.Linear(latent_dim, math.prod(self.coarse))
+        self.linear = linear(latent_dim, math.prod(self.coarse), "latent_dim or the image size")
         self.convolutions = nn.Sequential(
             nn.ConvTranspose2d(64, 64, 3, stride=2, padding=1, output_padding=1),
             nn.ReLU(inplace=True),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from pplightning.networks.kinds import Decoder, Features
+from pplightning.networks.kinds import Decoder, Features, linear
 from pplightning.registry import register
 
 
@@ -16,11 +16,11 @@ class MLPEncoder(Features):
         self.width = width
         self.layers = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(math.prod(shape), hidden),
+            linear(math.prod(shape), hidden, "hidden"),
             nn.SiLU(),
-            nn.Linear(hidden, hidden),
+            linear(hidden, hidden, "hidden"),
             nn.SiLU(),
-            nn.Linear(hidden, width),
+            linear(hidden, width, "latent_dim"),
         )
 
     def forward(self, images: Tensor) -> Tensor:
@@ -32,11 +32,11 @@ class MLPDecoder(Decoder):
     def __init__(self, shape: Sequence[int], latent_dim: int, hidden: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.Linear(latent_dim, hidden),
+            linear(latent_dim, hidden, "latent_dim"),
             nn.SiLU(),
-            nn.Linear(hidden, hidden),
+            linear(hidden, hidden, "hidden"),
             nn.SiLU(),
-            nn.Linear(hidden, math.prod(shape)),
+            linear(hidden, math.prod(shape), "hidden"),
             nn.Unflatten(1, tuple(shape)),
         )
 

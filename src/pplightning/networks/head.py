@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from pplightning.errors import require_share
+from pplightning.networks.kinds import linear
 
 
 class Head(nn.Sequential):
@@ -16,6 +17,7 @@ class Head(nn.Sequential):
         require_share("model.head.dropout", dropout)
         layers: list[nn.Module] = []
         for units in hidden:
-            layers += [nn.Linear(width, units), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+            layers += [linear(width, units, "model.head.hidden"), nn.ReLU(inplace=True)]
+            layers.append(nn.Dropout(dropout))
             width = units
         super().__init__(*layers, nn.Linear(width, classes))

@@ -7,10 +7,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pplightning.networks.kinds import Features
+from pplightning.networks.kinds import Features, image_shape
 from pplightning.registry import register
 
 _STAGES = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
+
+
+class _BatchNorm(nn.BatchNorm2d):
+    """A batch of one single pixel has no variance, so the running statistics stand in for it."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.numel() != self.num_features:
+            return super().forward(maps)
+        statistics = self.running_mean, self.running_var
+        return functional.batch_norm(maps, *statistics, self.weight, self.bias, eps=self.eps)
 
 
 @register("vgg16")
@@ -19,7 +29,7 @@ class VGG16(Features):
 
     def __init__(self, shape: Sequence[int]) -> None:
         super().__init__()
-        channels, height, width = shape
+        channels, height, width = image_shape(shape)
         layers: list[nn.Module] = []
         for stage in _STAGES:
             for filters in stage:
@@ -27,7 +37,7 @@ class VGG16(Features):
                 if layers:
                     # Starting as the identity lets so deep a stack learn in a few epochs.
                     nn.init.dirac_(convolution.weight[:channels])
-                layers += [convolution, nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
+                layers += [convolution, _BatchNorm(filters), nn.ReLU(inplace=True)]
                 channels = filters
             layers.append(nn.MaxPool2d(2, ceil_mode=True))
         self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

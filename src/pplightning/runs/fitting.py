@@ -12,6 +12,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment, TorchEl
 from pplightning import ranks
 from pplightning.data.module import Data
 from pplightning.errors import InputError, require_count
+from pplightning.models import storage
 from pplightning.registry import Spec
 from pplightning.runs import hardware
 from pplightning.runs.checkpoints import EpochRecorder, SafeCheckpointIO
@@ -23,8 +24,7 @@ from pplightning.training.module import TrainedModel
 _EXPECTED_WARNINGS = (
     ".*LeafSpec.*",
     "The number of training batches",  # is below the logging interval
-    "Found .* in eval mode at the start of training",  # the frozen VAE
-    "It is recommended to use .*sync_dist=True",  # torchmetrics has synchronised them
+    "Found .* in eval mode at the start of training",  # a frozen first stage
     "The `srun` command is available",
     "Grad strides do not match bucket view strides",
 )
@@ -51,6 +51,11 @@ def fit(
     trainer = _trainer(session, folder, settings, stage, recorder)
     last = folder / "checkpoints" / "last.ckpt"
     resumable = ranks.from_first(last.is_file())
+    if resumable and (done := storage.read(last)["epoch"] + 1) > settings["max_epochs"]:
+        raise InputError(
+            f"This run has already trained for {done} epochs, so trainer.max_epochs cannot be "
+            f"{settings['max_epochs']}."
+        )
     trainer.fit(module, datamodule=data, ckpt_path=last if resumable else None, weights_only=True)
     if not recorder.history:
         raise InputError("The trainer's settings leave no batch to train on.")
@@ -86,6 +91,7 @@ def _trainer(
             ],
             enable_checkpointing=False,
             enable_model_summary=False,
+            enable_autolog_hparams=False,  # the tracker has the whole config
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
         )

@@ -25,7 +25,7 @@ from pplightning.runs.session import Outcome, Session
 from pplightning.tasks import gallery
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.classify import Classify
-from pplightning.training.module import DirectModel, Model, TrainedModel
+from pplightning.training.module import DirectModel, TrainedModel, build_model
 
 __all__ = ["tasks", "train", "training"]
 
@@ -93,18 +93,17 @@ def _stage(
     stage: str = "",
 ) -> tuple[Stored, Findings]:
     """Fit one model, and return it as it loads from its best checkpoint."""
-    config, findings = session.job.config, Findings()
+    config = session.job.config
     torch.manual_seed(config["seed"])
-    module = build(spec, Model, data=data, **extras)
+    module = build_model(spec, data, **extras)
     origin = {"name": config["name"], "data": config["data"], "seed": config["seed"]}
-    history = []
+    findings, history = module.findings, []
     if isinstance(module, TrainedModel):
         module.origin = origin
-        recorder = fit(session, module, data, folder, settings, stage)
+        recorder = fit(session, module, module.for_run(data), folder, settings, stage)
         history = recorder.history
-        findings.metrics = {name: v for name, v in recorder.best.items() if "/" in name}
+        findings.metrics |= {name: v for name, v in recorder.best.items() if "/" in name}
     elif isinstance(module, DirectModel) and ranks.rank() == 0:
-        findings = module.findings
         for name in ("best.ckpt", "last.ckpt"):
             storage.save(module.predictor, folder / "checkpoints" / name, origin)
     ranks.from_first(None)

@@ -10,6 +10,7 @@ from pplightning.errors import InputError
 from pplightning.registry import Spec
 
 _MOMENTUM = 0.8
+_OPEN_WARMUP = 100  # steps
 _WIDEST = 256  # input channels; wider layers cost more to orthogonalise than it gains
 
 
@@ -17,11 +18,13 @@ _WIDEST = 256  # input channels; wider layers cost more to orthogonalise than it
 class Optimizer:
     """AdamW. The rate rises over the first `warmup` of the steps, then falls to zero linearly.
 
+    A fit with no set end has a short rise, and then keeps its rate.
+
     With a rate `muon`, the convolutions between the first and the widest take Muon's steps instead.
     Each of them must feed a batch norm.
     """
 
-    rate: float
+    rate: float = 0.001
     weight_decay: float = 0.0
     warmup: float = 0.2
     betas: tuple[float, float] = (0.9, 0.99)
@@ -33,7 +36,9 @@ class Optimizer:
             if not (isinstance(value := getattr(self, name), int | float) and value >= 0):
                 raise InputError(f"The optimizer's {name} must be 0 or more, not {value!r}.")
 
-    def factor(self, step: int, steps: int) -> float:
+    def factor(self, step: int, steps: int | None) -> float:
+        if steps is None:
+            return min(1.0, (step + 1) / _OPEN_WARMUP) if self.warmup else 1.0
         rise = max(1.0, self.warmup * steps)
         return max(0.0, min((step + 1) / rise, (steps - step) / max(1.0, steps - rise)))
 
@@ -48,12 +53,20 @@ class Optimizer:
         ]
         first, second = self.betas
         if not self.muon:
-            return torch.optim.AdamW(groups, self.rate, (first, second), fused=True)
+            return AdamW(groups, self.rate, (first, second))
         groups.append({"params": list(filter(is_filter, parameters)), "lr": self.muon})
         return MuonAdamW(groups, self.rate, (first, second), dtype)
 
 
-class MuonAdamW(torch.optim.AdamW):
+class AdamW(torch.optim.AdamW):
+    """The fused kernel, on gradients that Lightning has unscaled, so that they can be clipped."""
+
+    def __init__(self, groups: list[Spec], rate: float, betas: tuple[float, float]) -> None:
+        super().__init__(groups, rate, betas, fused=True)
+        self._step_supports_amp_scaling = False
+
+
+class MuonAdamW(AdamW):
     """Muon (Jordan et al. 2024) on the last group, and AdamW on the others.
 
     torch's own Muon takes matrices only. The filters are kept at a mean norm of 1, which a batch
@@ -63,9 +76,8 @@ class MuonAdamW(torch.optim.AdamW):
     def __init__(
         self, groups: list[Spec], rate: float, betas: tuple[float, float], dtype: torch.dtype
     ) -> None:
-        super().__init__(groups, rate, betas, fused=True)
+        super().__init__(groups, rate, betas)
         self.dtype = dtype  # of the orthogonalisation
-        self._step_supports_amp_scaling = False  # a float16 scaler must check all groups itself
 
     def step(self, closure: Any = None) -> Any:
         loss = None if closure is None else closure()

@@ -10,7 +10,7 @@ from pplightning.data.characters import Characters
 from pplightning.data.vision import MNISTSample
 from pplightning.inference import Observation
 from pplightning.methods.baselines.training import Nearest
-from pplightning.methods.egem.training import Experts
+from pplightning.methods.egem.training import LSTMExperts
 from tests.commands import infer, metrics, rows, train
 
 
@@ -54,7 +54,7 @@ def test_an_expert_does_not_feel_another_classs_examples():
         if spoil:
             data.train.x[:2] = 255 * np.eye(28)
         torch.manual_seed(0)
-        module = Experts(data, 4, 0.1, 0.1, {"part": "gaussian"}, {}, {"rate": 0.04, "clip": 0.1})
+        module = LSTMExperts.for_data(data, units=4, output_noise=0.1)
         Trainer(accelerator="cpu", max_epochs=1, limit_val_batches=0, barebones=True).fit(
             module, data
         )

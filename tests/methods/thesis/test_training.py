@@ -4,8 +4,7 @@ from lightning import Trainer
 from torch.distributions import Normal, kl_divergence
 
 from pplightning.data.vision import MNISTSample
-from pplightning.methods.thesis.head_training import LatentClassifier
-from pplightning.methods.thesis.vae_training import negative_elbo
+from pplightning.methods.thesis.training import LatentClassifier, negative_elbo
 from pplightning.models import storage
 from pplightning.networks.vgg import VGG16
 from tests.commands import QUIET, SHORT, checkpoint, metrics, train
@@ -54,7 +53,7 @@ def test_only_finetuning_moves_the_vae(demo_run, vae, tmp_path, finetune):
 def test_a_frozen_vae_encodes_once_and_lightnings_predict_loop_can_infer(demo_run, vae):
     data = MNISTSample(val_size=5900, batch_size=50)
     inference = storage.read(demo_run)["pplightning"]["model"]["inference"]
-    module = LatentClassifier(data, vae, {"hidden": [8]}, inference, {"rate": 0.01})
+    module = LatentClassifier(vae, 10, {"hidden": [8]}, inference)
     encoded = []
     module.predictor.generator.encoder.register_forward_hook(lambda *a: encoded.append(len(a[2])))
     trainer = Trainer(
@@ -64,7 +63,7 @@ def test_a_frozen_vae_encodes_once_and_lightnings_predict_loop_can_infer(demo_ru
         limit_predict_batches=1,
         barebones=True,
     )
-    trainer.fit(module, data)
+    trainer.fit(module, module.for_run(data))
     assert sum(encoded) == 100
     (probabilities,) = trainer.predict(module, data)  # runs under inference_mode
     expected = module.predictor.predict_proba(data.test.x[:50])

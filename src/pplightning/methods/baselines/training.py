@@ -7,13 +7,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pplightning.data.module import Data, as_float
+from pplightning.data.batches import as_float
+from pplightning.data.module import Data
 from pplightning.errors import InputError
 from pplightning.methods.baselines.discriminative import Discriminative
 from pplightning.methods.baselines.nearest import NearestExemplar
 from pplightning.models import storage
 from pplightning.registry import Spec, register
-from pplightning.training.module import DirectModel, Losses, TrainedModel, classification
+from pplightning.training.module import (
+    Classes,
+    DirectModel,
+    Losses,
+    Shape,
+    TrainedModel,
+    classification,
+)
 
 
 def scale_at(scales: Sequence[float], epoch: int, epochs: int) -> float:
@@ -33,22 +41,24 @@ class Supervised(TrainedModel):
 
     def __init__(
         self,
-        data: Data,
+        shape: Shape,
+        classes: Classes,
         features: Spec,
         head: Spec,
-        optimizer: Spec,
+        optimizer: Spec | None = None,
         label_smoothing: float = 0.0,
         input_noise: float = 0.0,
         scales: Sequence[float] = (1,),
     ) -> None:
         spec = {
             "part": "discriminative",
-            "inputs": data.inputs,
-            "classes": data.classes.tolist(),
+            "inputs": shape,
+            "classes": classes,
             "features": features,
             "head": head,
         }
-        super().__init__(storage.create(spec, Discriminative), data, optimizer)
+        super().__init__(spec, optimizer)
+        self.save_hyperparameters()
         self.label_smoothing, self.input_noise = label_smoothing, input_noise
         if not (isinstance(scales, Sequence) and scales and all(0.1 < s <= 1 for s in scales)):
             raise InputError(f"model.scales lists shares of the size, as [0.5,1], not {scales!r}.")
@@ -56,13 +66,42 @@ class Supervised(TrainedModel):
         if self.shrinks and features["part"] != "vgg16":
             raise InputError("Only VGG16 can train on shrunken images. Set model.scales=[1].")
 
+    def forward(self, x: Tensor) -> Tensor:
+        return self.predictor(as_float(x))
+
     def losses(self, x: Tensor, y: Tensor) -> Losses:
         if self.training and self.shrinks:
-            scale = scale_at(self.scales, self.current_epoch, self.trainer.max_epochs or 1)
+            epochs = self.trainer.max_epochs or 0
+            if epochs < 1 or self.open_ended:
+                raise InputError("scales share out the epochs, so the Trainer needs max_epochs.")
+            scale = scale_at(self.scales, self.current_epoch, epochs)
             x = functional.interpolate(x, scale_factor=scale, mode="bilinear", antialias=True)
         if self.training and self.input_noise:
             x = x + self.input_noise * torch.randn_like(x)
         return classification(self.predictor(x), y, self.label_smoothing)
+
+
+class VGG16(Supervised):
+    """VGG16 with batch norm, and the thesis's head, on images of `shape`."""
+
+    def __init__(
+        self,
+        shape: Shape = (3, 32, 32),
+        classes: Classes = 10,
+        head: Spec | None = None,
+        optimizer: Spec | None = None,
+        label_smoothing: float = 0.1,
+        scales: Sequence[float] = (1,),
+    ) -> None:
+        super().__init__(
+            shape,
+            classes,
+            {"part": "vgg16"},
+            {"dropout": 0.1} if head is None else head,
+            optimizer or {"rate": 0.001, "weight_decay": 0.1, "warmup": 0.25},
+            label_smoothing,
+            scales=scales,
+        )
 
 
 @register("nearest")

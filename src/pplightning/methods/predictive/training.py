@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pplightning.data.module import Data, as_float
+from pplightning.data.batches import as_float
+from pplightning.data.module import Data
 from pplightning.errors import InputError
 from pplightning.inference.filters import levelled
 from pplightning.methods.predictive.classifier import Perception, PredictiveReadout
+from pplightning.methods.thesis.training import negative_elbo
 from pplightning.methods.thesis.vae import Autoencoder
-from pplightning.methods.thesis.vae_training import ELBO_TERMS, negative_elbo
-from pplightning.models import storage
 from pplightning.models.classifier import Stored
 from pplightning.registry import Spec, register
 from pplightning.training.module import Losses, TrainedModel, classification
@@ -28,12 +28,10 @@ class LabelFree(TrainedModel):
         self, data: Data, units: int, sparsity: float, world: Spec, optimizer: Spec
     ) -> None:
         spec = {"part": "perception", "inputs": data.inputs, "units": units, "sparsity": sparsity}
-        predictor = storage.create(spec | {"world": world}, Perception)
-        learnt = isinstance(predictor.world.generator, Autoencoder)
-        super().__init__(predictor, data, optimizer, ("patches", *ELBO_TERMS[: 2 * learnt]))
+        super().__init__(spec | {"world": world}, optimizer)
         chosen = np.random.default_rng(0).permutation(len(data.train))[:_SETTLING]
         self.images = levelled(as_float(data.tensors(data.train[chosen])[0]))
-        predictor.dictionary.fit_whitener(self.images)
+        self.predictor.dictionary.fit_whitener(self.images)
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:
         images, dictionary = levelled(x), self.predictor.dictionary
@@ -82,7 +80,7 @@ class Predictive(TrainedModel):
             "mirrored": data.flip,
             "sharpness": sharpness,
         }
-        super().__init__(storage.create(spec, PredictiveReadout), data, optimizer)
+        super().__init__(spec, optimizer)
         drawn = ("dictionary.encoder", "dictionary.directions") if untrained else ()
         learnt = {k: v for k, v in perception.state_dict().items() if not k.startswith(drawn)}
         self.predictor.perception.load_state_dict(learnt, strict=not untrained)
