@@ -10,6 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf, open_dict
 
 from pplightning.data.vision import MNISTSample
+from pplightning.methods import training  # noqa: F401  (registers the models)
 from pplightning.runs.cli import CONF
 from pplightning.training.module import build_model
 from tests.commands import QUIET, ROOT, SUPERVISED, Command, infer, metrics, rows, train
