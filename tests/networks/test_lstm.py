@@ -12,6 +12,7 @@ from torch import nn
 
 from pplightning.networks.lstm import threads as lstm_threads
 from pplightning.networks.lstm.stacked import StackedLSTM
+from tests.commands import _CONTEXT
 
 
 @pytest.fixture
@@ -199,6 +200,21 @@ def test_the_kernel_runs_in_a_forked_child(two_threads):
     child.start()
     child.join(30)
     assert child.exitcode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a fork server")
+def test_a_fork_servers_child_keeps_its_threads():
+    with _CONTEXT.Pool(1, torch.set_num_threads, (2,)) as pool:
+        assert pool.apply(lstm_threads.available_threads) == 2
+
+
+def test_many_experts_run_as_few_lstms_that_cudnn_can_differentiate(monkeypatch):
+    model, code, _ = problem(3, 30, 4, 20, 2, 9)
+    calls, lstm = [], torch.lstm
+    monkeypatch.setattr(torch, "lstm", lambda *a, **k: calls.append(k["train"]) or lstm(*a, **k))
+    inputs = [code.requires_grad_(), model.eval().weight]
+    assert_same_with_gradients(model.reference(code), model(code), inputs)
+    assert calls == [True, True]
 
 
 def test_importing_does_not_load_numba():

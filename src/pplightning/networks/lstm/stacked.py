@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from pplightning.networks.lstm.autograd import Fused, fusable
 
+_WIDEST = 512  # units in one block-diagonal LSTM, whose cost grows with their square
+
 
 class StackedLSTM(nn.Module):
     """One single-layer LSTM an expert, with a linear read-out, fed its code at the first step only.
@@ -18,7 +20,8 @@ class StackedLSTM(nn.Module):
     (h, 1, z) and its columns give (i, f, g, o, y). The corner from z to y is not used.
 
     Float32 on the CPU runs in a fused kernel, which has first derivatives only; anything else runs
-    in `reference`. Freeze the module to infer codes, or the weights' gradient is computed too.
+    in `reference`, which on a GPU is one call to cuDNN. Freeze the module to infer codes, or the
+    weights' gradient is computed too.
     """
 
     def __init__(self, experts: int, code: int, units: int, channels: int, steps: int) -> None:
@@ -89,26 +92,14 @@ class StackedLSTM(nn.Module):
 
     def reference(self, code: Tensor, which: Tensor | None = None) -> Tensor:
         """`forward` in plain torch, for any device and dtype."""
-        units = self.units
-        weight: Tensor
-        if which is None:
-            weight, grouped = self.weight, code.transpose(0, 1)
-        else:
-            weight, grouped = self.weight[which.flatten()], code.reshape(-1, 1, self.code)
-        from_hidden, bias, from_code = weight.split([units, 1, self.code], dim=1)
-        gates = torch.baddbmm(bias, grouped, from_code)[..., : 4 * units]
-        cell = torch.zeros_like(gates[..., :units])
-        outputs = []
-        for _ in range(self.steps):
-            i, f, g, o = gates.chunk(4, dim=-1)
-            cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
-            signal = torch.baddbmm(bias, o.sigmoid() * cell.tanh(), from_hidden)
-            gates, output = signal.split([4 * units, self.channels], dim=-1)
-            outputs.append(output)
-        prediction = torch.stack(outputs, dim=-1)
-        if which is None:
-            return prediction.transpose(0, 1)
-        return prediction.reshape(*which.shape, self.channels, self.steps)
+        if which is not None:  # every expert runs each hypothesis's code, and its own is kept
+            codes = code.reshape(-1, 1, self.code).expand(-1, self.experts, -1)
+            slots = torch.arange(len(codes), device=code.device)
+            return self.reference(codes)[slots, which.flatten()].unflatten(0, which.shape)
+        together = max(1, _WIDEST // self.units)
+        groups = zip(self.weight.split(together), code.split(together, 1), strict=True)
+        with torch.autocast(code.device.type, enabled=False):
+            return torch.cat([_as_one_lstm(*group, self.units, self.steps) for group in groups], 1)
 
     def extra_repr(self) -> str:
         sizes = ("experts", "code", "units", "channels", "steps")
@@ -127,7 +118,9 @@ class StackedLSTM(nn.Module):
                 f"code and which must be (samples, hypotheses, {self.code}) and (samples, "
                 f"hypotheses), got {tuple(code.shape)} and {tuple(which.shape)}."
             )
-        elif which.dtype != torch.long or ((which < 0) | (which >= self.experts)).any():
+        elif which.dtype != torch.long or (
+            which.is_cpu and ((which < 0) | (which >= self.experts)).any()  # a GPU would wait
+        ):
             raise ValueError(f"which must hold long integers from 0 to {self.experts - 1}.")
 
     def _expand(self, name: str, data: Tensor, code: Tensor) -> Tensor:
@@ -139,3 +132,38 @@ class StackedLSTM(nn.Module):
             raise ValueError(f"{name} must be {(full[0], *full[2:])} or {full}, got {given}.")
         data = data if data.is_floating_point() else data.to(code.dtype)
         return data.expand(full[0], -1, *full[2:])
+
+
+def _as_one_lstm(weight: Tensor, code: Tensor, units: int, steps: int) -> Tensor:
+    """Experts as one LSTM with block-diagonal weights: → (samples, experts, channels, steps).
+
+    The first step, which alone has an input, is taken by hand.
+    """
+    experts, width = len(weight), len(weight) * units
+    gates, out = weight.split([4 * units, weight.shape[2] - 4 * units], 2)
+    from_hidden, bias, from_code = gates[:, :units], gates[:, units], gates[:, units + 1 :]
+    i, _, g, o = (torch.einsum("sec,ecg->seg", code, from_code) + bias).chunk(4, 2)
+    cell = (i.sigmoid() * g.tanh()).reshape(1, -1, width)
+    hidden = o.sigmoid().reshape(1, -1, width) * cell.tanh()
+    if steps > 1:
+        # Rows by (gate, expert, unit) and columns by (expert, unit), as nn.LSTM has them.
+        blocks = from_hidden.unflatten(2, (4, units)).permute(2, 3, 1, 0).diag_embed()
+        recurrent = blocks.permute(0, 3, 1, 4, 2).flatten()
+        bias = bias.unflatten(1, (4, units)).transpose(0, 1).flatten()
+        # cuDNN wants its weights in one buffer. The input and the second bias are zeros.
+        parts = [torch.zeros_like(bias), recurrent, bias, torch.zeros_like(bias)]
+        ih, hh, *biases = torch.cat(parts).split([len(part) for part in parts])
+        later, _, _ = torch.lstm(
+            code.new_zeros(steps - 1, len(code), 1),
+            (hidden, cell),
+            [ih.view(-1, 1), hh.view(-1, width), *biases],
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),  # cuDNN has a backward pass in training mode only
+            bidirectional=False,
+            batch_first=False,
+        )
+        hidden = torch.cat([hidden, later])
+    drawn = torch.einsum("tseu,euc->sect", hidden.unflatten(2, (experts, units)), out[:, :units])
+    return drawn + out[:, units, :, None]

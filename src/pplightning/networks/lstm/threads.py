@@ -5,6 +5,7 @@ second pool would have to share the cores with them, so the kernel borrows these
 """
 
 import ctypes
+import multiprocessing
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +19,14 @@ _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def available_threads() -> int:
-    """Torch's thread count; one in a forked child, since OpenMP's threads do not survive a fork."""
-    return torch.get_num_threads() if os.getpid() == _PROCESS else 1
+    """Torch's thread count; one in a forked child, since OpenMP's threads do not survive a fork.
+
+    A fork server has only imported this file and started no threads, so its children are safe. It
+    shows as a process's real parent where another one asked for the process.
+    """
+    asker = multiprocessing.parent_process()
+    served = asker is not None and asker.pid != os.getppid() == _PROCESS
+    return torch.get_num_threads() if served or os.getpid() == _PROCESS else 1
 
 
 def run_on_threads(work: Callable[[], None], threads: int) -> None:
