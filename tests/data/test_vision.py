@@ -46,7 +46,7 @@ def test_a_wrong_checksum_leaves_nothing_and_says_where_the_file_goes(served_mni
     with pytest.raises(InputError, match="wrong checksum") as caught:
         MNIST(root=tmp_path).prepare_data()
     assert str(tmp_path / "MNIST/raw/train-images-idx3-ubyte.gz") in str(caught.value)
-    assert not list((tmp_path / "MNIST/raw").iterdir())
+    assert not list((tmp_path / "MNIST/raw").glob("train*"))
 
 
 def test_a_damaged_file_in_place_is_named(served_mnist, tmp_path):

@@ -1,17 +1,18 @@
-"""Fetching a data set's files."""
+"""Fetching a data set's files. torchvision's downloader has no timeout and cannot resume."""
 
 import hashlib
 import os
-import shutil
 import sys
 import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
 
+from filelock import FileLock
+
 from pplightning.errors import InputError
-from pplightning.files import replacing
 
 _TIMEOUT_SECONDS = 30
 
@@ -22,6 +23,12 @@ def data_root(given: str | os.PathLike[str] | None = None) -> Path:
 
 def damaged(path: Path, error: object) -> InputError:
     return InputError(f"{path} is damaged ({error}). Delete it, and it is fetched again.")
+
+
+def downloading(folder: Path) -> FileLock:
+    """Held by the one process that downloads into `folder`. Others wait, however long it takes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".download.lock")
 
 
 @dataclass(frozen=True)
@@ -35,26 +42,53 @@ class Remote:
     def fetch(self, folder: Path) -> Path:
         """The file in `folder`. One that is already there is used without the network."""
         path = folder / self.name
-        if path.is_file():
-            return path
-        algorithm, digest = self.checksum.split(":")
-        failures = []
+        if not path.is_file():
+            with downloading(folder):
+                if not path.is_file():
+                    self._download(path)
+        return path
+
+    def _download(self, path: Path) -> None:
+        """A download that broke off goes on from there, on the next mirror or the next call."""
+        partial, failures = path.with_name(f"{path.name}.partial"), []
         for url in (mirror + self.name for mirror in self.mirrors):
             print(f"Downloading {url}", file=sys.stderr)
             try:
-                with (
-                    urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-                    replacing(path) as file,
-                ):
-                    shutil.copyfileobj(response, file)
-                    file.flush()
-                    with Path(file.name).open("rb") as written:
-                        if hashlib.file_digest(written, algorithm).hexdigest() != digest:
-                            raise OSError("wrong checksum")
+                if not (partial.is_file() and self._matches(partial)):
+                    _append(url, partial)
+                if not self._matches(partial):
+                    partial.unlink()
+                    raise OSError("wrong checksum")
             except (OSError, HTTPException) as error:
                 failures.append(f"  {url}: {error}")
             else:
-                return path
+                partial.replace(path)
+                return
         raise InputError(
             "\n".join([f"Could not download {self.name}:", *failures, f"Put that file at {path}"])
         )
+
+    def _matches(self, path: Path) -> bool:
+        algorithm, digest = self.checksum.split(":")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, algorithm).hexdigest() == digest
+
+
+def _append(url: str, partial: Path) -> None:
+    """Add what `partial` lacks, or start anew if the server only sends whole files."""
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
+
+    # Asking for the last byte again keeps the range valid for a file that is already whole.
+    start = max(0, partial.stat().st_size - 1) if partial.is_file() else 0
+    request = urllib.request.Request(url, headers={"Range": f"bytes={start}-"})
+    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+        start *= response.status == HTTPStatus.PARTIAL_CONTENT
+        total = None if response.length is None else start + response.length
+        columns = *Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn()
+        with partial.open("ab") as file, Progress(*columns, console=Console(stderr=True)) as bar:
+            task = bar.add_task("", total=total, completed=file.truncate(start))
+            while chunk := response.read(2**16):
+                bar.advance(task, file.write(chunk))
+        if response.length:
+            raise OSError("the connection broke off")

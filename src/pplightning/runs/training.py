@@ -34,9 +34,7 @@ def train(session: Session) -> Outcome:
     job, config = session.job, session.job.config
     require_count("seed", config["seed"], least=0)
     data = open_data(config["data"], config["seed"])
-    if ranks.rank() == 0:
-        data.prepare_data()
-    ranks.from_first(None)
+    data.prepare_data()  # on every rank: a collective would time out during a slow download
 
     if not config.get("extend"):
         _ = data.train, data.test  # a file that cannot be read is refused before any training
