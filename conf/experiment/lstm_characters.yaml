@@ -1,8 +1,8 @@
 # @package _global_
 defaults:
-  - override /data: characters
+  - override /data: paper_characters
   - override /model: lstm
 
-data: {positions: true, shots: 4, epoch_batches: 10}  # data.shots=null trains on all the data
+data: {epoch_batches: 10}  # data.shots=null trains on all the data
 model: {features: {units: 200}, optimizer: {rate: 0.008}}
 trainer: {max_epochs: 32}

@@ -1,7 +1,6 @@
 # @package _global_
 defaults:
-  - override /data: characters
+  - override /data: paper_characters
   - override /model: nearest
 
 few_shot: true
-data: {positions: true, shots: 4}

@@ -19,7 +19,7 @@ from tests.commands import QUIET, ROOT, SUPERVISED, Command, infer, metrics, row
 @pytest.mark.parametrize("path", sorted((CONF / "experiment").iterdir()), ids=lambda p: p.stem)
 def test_every_experiment_composes_and_builds_its_model(path):
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        needed = ["data.train=x"] if path.stem in ("experts", "predictive") else []
+        needed = ["data.train=x"] if "_" not in path.stem and path.stem != "demo" else []
         cfg = compose("train", [f"experiment={path.stem}", *needed], return_hydra_config=True)
         HydraConfig.instance().set_config(cfg)
         with open_dict(cfg := cfg.copy()):

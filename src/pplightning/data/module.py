@@ -93,11 +93,11 @@ class Data(LightningDataModule, ABC):
     def train(self) -> Split:
         pool = self._carved[0]
         if self.wanted is not None:
-            targets = pool.targets(np.array([str(name) for name in self.wanted]))
-            for place, name in enumerate(self.wanted):
-                if place not in targets:
-                    raise InputError(f"data.classes names {name!r}, which has no examples.")
-            pool = pool[np.flatnonzero(targets >= 0)]
+            labels = np.array([] if pool.labels is None else pool.labels, str)
+            wanted = [str(name) for name in self.wanted]
+            for name in np.setdiff1d(wanted, labels)[:1].tolist():
+                raise InputError(f"data.classes names {name!r}, which has no examples.")
+            pool = pool[np.flatnonzero(np.isin(labels, wanted))]
         if self.shots is None:
             return pool
         return select(pool, self.shots, self.selection, self.seed, self.centres)

@@ -31,4 +31,6 @@ def completed(spec: Spec) -> Spec:
     if "classes" in spec and not isinstance(count := spec["classes"], list):
         require_count("classes", count)
         spec["classes"] = list(range(count))
+    if spec.get("classes") == []:
+        raise InputError("This model needs labelled data.")
     return spec

@@ -136,7 +136,8 @@ class LatentClassifier(TrainedModel):
         if (inputs := module.predictor.generator.spec["inputs"]) != data.inputs:
             raise InputError(
                 "The VAE was trained on other data: it takes images of shape "
-                f"{tuple(inputs['shape'])}, and this experiment has {data.shape}."
+                f"{tuple(inputs['shape'])}, and this experiment has {data.shape}. For your "
+                "own images, see data.size."
             )
         return module
 

@@ -1,0 +1,6 @@
+# The EGEM paper's protocol.
+defaults:
+  - characters
+
+positions: true
+shots: 4

@@ -1,0 +1,4 @@
+defaults:
+  - files
+
+labelled: false
