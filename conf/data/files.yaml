@@ -9,3 +9,10 @@ selection: random
 classes: null
 labelled: true
 size: ${oc.select:image_size,null}  # of images; null chooses one that suits them
+# For tables. null leaves each to the files.
+time: null  # the clock's column, or false
+channels: null  # such as [ax,ay], or all
+label: null  # a column, or a level of the paths such as /2
+id: null  # the columns that tell takes apart, or false
+steps: null  # the rows of a take where nothing marks them, or all
+background: null  # classes that hold no gesture, such as [_idle]

@@ -1,9 +1,6 @@
+defaults:
+  - files
+  - _self_
+
 part: images
-train: ???
-test: null
-batch_size: 32
-val_size: 0
-shots: null
-selection: random
-classes: null
 size: 28

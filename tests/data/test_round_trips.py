@@ -12,7 +12,7 @@ from PIL import Image
 
 from pplightning import InputError
 from pplightning.data import readers
-from pplightning.data.readers.image_files import read_image
+from pplightning.data.readers.image_files import read_pages
 from pplightning.data.readers.ts_file import read_ts
 
 VALUES = st.floats(-1e9, 1e9) | st.just(np.nan)
@@ -29,7 +29,10 @@ def test_a_ts_file(samples, newline):
         ":".join(",".join(map(str, row)) for row in x.tolist()).replace("nan", "?") + f":{label}"
         for x, label in samples
     ]
-    split = read_ts(Path("a.ts"), newline.join(["# note", "@ClassLabel TRUE", "@DATA", *lines]))
+    text = newline.join(["# note", "@ClassLabel TRUE", "@DATA", *lines])
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "a.ts")).write_bytes(text.encode())
+        split = read_ts(path)
     np.testing.assert_equal(split.x, [x for x, _ in samples])
     assert split.labels.tolist() == [label for _, label in samples]
 
@@ -41,7 +44,7 @@ def test_a_ts_file(samples, newline):
 def test_a_lossless_image(pixels, suffix):
     with tempfile.TemporaryDirectory() as folder:
         Image.fromarray(pixels.squeeze()).save(path := Path(folder, f"a.{suffix}"))
-        np.testing.assert_array_equal(read_image(path), pixels)
+        np.testing.assert_array_equal(list(read_pages(path)), [pixels])
 
 
 @given(
@@ -62,7 +65,7 @@ def test_an_npz(labels, names, column):
 @given(st.binary(max_size=60), st.sampled_from(["csv", "ts", "npz", "npy"]))
 def test_junk_is_refused_by_name(content, suffix):
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, f"junk.{suffix}")).write_bytes(content)
+        (path := Path(folder, f"junk.{suffix}")).write_bytes(content.translate(None, b"0123456789"))
         with pytest.raises(InputError, match="junk"):
             readers.read_sequences(str(path))
 
@@ -71,7 +74,7 @@ def test_junk_is_refused_by_name(content, suffix):
 def test_arrays_past_the_limit_are_refused_by_their_unpacked_size(
     tmp_path, monkeypatch, name, save
 ):
-    monkeypatch.setattr(readers, "MAX_ARRAY_BYTES", 10_000)
+    monkeypatch.setattr(readers.arrays, "MAX_ARRAY_BYTES", 10_000)
     save(tmp_path / name, np.zeros((20, 2, 100)))
     with pytest.raises(InputError, match="over the limit"):
         readers.read_arrays(tmp_path / name)

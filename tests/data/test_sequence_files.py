@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from pplightning import InputError
 from pplightning.data.readers import read_sequences
+from pplightning.data.readers.options import Options
 
 CLEAN = """id,label,time,x,y
 b,007,0,1.5,-2
@@ -53,7 +54,7 @@ SAVED = {
 
 def read(tmp_path, text, name="data.csv", **options):
     (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-    return read_sequences(str(tmp_path / name), **options)
+    return read_sequences(str(tmp_path / name), Options(**options))
 
 
 @pytest.mark.parametrize("kind", SAVED)
@@ -64,10 +65,10 @@ def test_a_csv_as_people_save_it(tmp_path, kind):
 
 
 def test_channels_are_matched_by_name(tmp_path):
-    split = read(tmp_path, "id,Y,note,x\n1,2,hello,3\n1,4,,5\n", channels=["x", "y"])
+    split = read(tmp_path, "id,Y,note,x\n1,2,hello,3\n1,4,,5\n", names=["x", "y"])
     assert split.x[0].tolist() == [[3, 5], [2, 4]] and split.labels is None
     with pytest.raises(InputError, match="channel 'z'"):
-        read(tmp_path, CLEAN, channels=["x", "z"])
+        read(tmp_path, CLEAN, names=["x", "z"])
 
 
 def test_rows_left_out_are_gaps_and_uneven_times_are_evened(tmp_path):
@@ -81,14 +82,14 @@ def test_rows_left_out_are_gaps_and_uneven_times_are_evened(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no header row"),
+        ("", "no rows"),
         (HEADER, "no rows"),
         (CLEAN.replace("5.125", "five"), "line 5, column 'y': 'five'"),
         (CLEAN.replace("5.125", "inf"), "line 5"),
         (CLEAN.replace("5.125", "5,125"), "line 5 has more cells"),
         (CLEAN.replace("5.125", '"5,1"'), "decimal mark"),
         (CLEAN.replace("a,Wave é,1", "a,other,1"), "id a has the labels"),
-        (CLEAN.replace("007,2", "007,1"), "b has two rows with the same time"),
+        (CLEAN.replace("a,Wave é", "b,007"), "b has two rows with the same time"),
         (CLEAN.replace(",x,y", ",x,X"), "two columns"),
         ('id,x\na,"1,234"\n', "thousands or a fraction"),
         ("id,time,x\na,01/02/2026,1\na,02/01/2026,2\n", "day first or month first"),

@@ -1,17 +1,25 @@
 """The user's own sequences and images."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from pplightning.data import readers
 from pplightning.data.module import Data
-from pplightning.data.readers import existing, read_images, read_sequences
+from pplightning.data.readers.arrays import holds_images, read_arrays
+from pplightning.data.readers.image_files import KEPT_SIDE, image_size
+from pplightning.data.readers.options import Options, listed
+from pplightning.data.readers.paths import Paths, find, splits
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inputs.images import ImageInputs
 from pplightning.inputs.sequences import SequenceInputs
 from pplightning.registry import Spec, register
+
+_SMALLEST, _SUITABLE = 8, 64  # pixels a side
 
 
 @register("files")
@@ -19,49 +27,120 @@ class Files(Data):
     """`train` names examples and `test`, if given, more to score: images or sequences.
 
     Images are brought to `size` × `size` pixels; None chooses a size that suits them. With
-    `labelled` off, the examples need no labels.
+    `labelled` off, the examples need no labels. docs/files.md has the other settings.
     """
-
-    kind: str | None = None
 
     def __init__(
         self,
-        train: str,
-        test: str | None = None,
+        train: Paths,
+        test: Paths | None = None,
         size: int | None = None,
         labelled: bool = True,
+        time: str | int | bool | None = None,
+        channels: str | int | Sequence[str | int] | None = None,
+        label: str | int | bool | None = None,
+        id: str | int | bool | Sequence[str | int] | None = None,
+        steps: int | str | None = None,
+        background: str | int | Sequence[str | int] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
+        if train is None:
+            raise InputError("data.train names the files to train on, and cannot be null.")
         if size is not None:
-            require_count("data.size", size, least=8)
+            require_count("data.size", size, least=_SMALLEST)
+            if size > KEPT_SIDE:
+                raise InputError(f"data.size={size} is over the limit of {KEPT_SIDE} pixels.")
         self.train_path, self.test_path = train, test
-        self.size, self.labelled = size or 32, labelled
+        self.asked_size, self.labelled = size, labelled
+        self.options = Options(time, channels, label, id, steps, labelled=labelled)
+        self.background = [] if background is None else listed(background)
         self.names: list[str] | None = None  # the channels to read, where a model has fixed them
-        self.kind = self.kind or ("images" if existing(train).is_dir() else "sequences")
 
-    def read(self, path: str) -> Split:
+    @cached_property
+    def _splits(self) -> dict[str, Any]:
+        return splits(self.train_path)
+
+    @property
+    def _examples(self) -> Paths:
+        paths: Paths = self._splits.get("train", self.train_path)
+        return paths
+
+    @cached_property
+    def kind(self) -> str:
+        """Whether the files hold "images" or "sequences"."""
+        listing = find(self._examples)
+        arrays = listing.format == "arrays" and holds_images(listing.paths[0])
+        return "images" if arrays or listing.format == "images" else "sequences"
+
+    @cached_property
+    def _own_size(self) -> tuple[int, int]:
+        """The usual width and height of the training images."""
+        listing = find(self._examples, readers.IMAGES)
+        if listing.format == "arrays":
+            shape = read_arrays(listing.paths[0])[0].shape
+            shape = shape[1:] if len(shape) > 2 and shape[2] > 4 else shape
+            return (shape[1], shape[0]) if len(shape) > 1 else (_SMALLEST, _SMALLEST)
+        sizes = [image_size(path) for path in listing.paths[:: len(listing.paths) // 100 + 1]]
+        return sorted(sizes, key=max)[len(sizes) // 2]
+
+    @cached_property
+    def size(self) -> int:
+        """The side of an image as a model sees it."""
+        return self.asked_size or min(max(*self._own_size, _SMALLEST), _SUITABLE)
+
+    def sized(self, image: np.ndarray) -> np.ndarray:
+        """An image file's (height, width, 1 to 4 channels) as uint8 to keep. This one stretches."""
+        return readers.shrunk(image, ImageInputs([3, self.size, self.size]))
+
+    def read(self, paths: Paths) -> Split:
         if self.kind == "images":
-            return read_images(path, ImageInputs([3, self.size, self.size]))
-        split = read_sequences(path, self.names)
+            if self.background:
+                raise InputError("data.background is for sequences, and these are images.")
+            return readers.read_images(paths, self.sized, self.options)
+        width = len(self.names) if self.names else None
+        options = replace(self.options, names=self.names, width=width)
+        split = readers.read_sequences(paths, options, self.background)
         self.names = self.names or split.channels
         return split
 
     def read_train(self) -> Split:
-        split = self.read(self.train_path)
-        if not self.labelled and split.labels is None:
+        split, notes = self.read(self._examples), []
+        if self.kind == "images":
+            width, height = self._own_size
+            notes.append(
+                f"A typical one has {width} × {height} pixels. They are brought to "
+                f"{self.size} × {self.size} (data.size={self.size})."
+            )
+        for name, path in self._splits.items():
+            if name != "train" and path != self._tests:
+                notes.append(f"Left out {path}, since {self._tests} is the test split.")
+        split = replace(split, notes=split.notes + notes)
+        if not self.labelled:
             return split
         if split.labels is None:
             raise InputError(
-                f"{self.train_path} has no labels. They go in a column `label`, in an .npz's array "
-                "`y`, or in the names of one sub-folder a class, with no image outside them."
+                f"{', '.join(map(str, listed(self._examples)))} has no labels. They go in the "
+                "names of one sub-folder a class, in files' names such as circle.1.csv, in an "
+                ".npz's array `y`, or in a column that is called `label` or that data.label names."
             )
         for blank in np.flatnonzero(split.labels.astype(str) == "")[:1]:
-            raise InputError(f"{self.train_path}: the sequence {split.ids[blank]} has no label.")
+            raise InputError(f"{self.train_path}: {split.ids[blank]} has no label.")
         return split
 
+    @property
+    def _tests(self) -> Paths | None:
+        if self.test_path is None:
+            return self._splits.get("test") or self._splits.get("val")
+        parts = splits(self.test_path)
+        return parts.get("test") or parts.get("val") or self.test_path
+
     def read_test(self) -> Split | None:
-        return None if self.test_path is None else self.read(self.test_path)
+        if (paths := self._tests) is None:
+            return None
+        if self.names is None and self.kind == "sequences":
+            _ = self.train  # fixes the channels
+        return self.read(paths)
 
     @cached_property
     def inputs(self) -> Spec:

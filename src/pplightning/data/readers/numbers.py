@@ -1,65 +1,81 @@
 """Numbers as spreadsheets write them."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
-from pplightning.errors import InputError
-
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—")
-_GROUPED = r"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
-
-
-def refuse(cells: pd.Series, bad: pd.Series, problem: str) -> None:
-    """Name the first bad cell of a column that is indexed by line number."""
-    if bad.any():
-        line = bad.idxmax()
-        raise InputError(f"line {line}, column {cells.name!r}: {cells[line]!r} {problem}.")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", "-", "–", "—")
+# A sign, a number and a unit, as in "−1 234,5 mV". The unit may also be a currency in front.
+_NUMBER = re.compile(
+    r"([+−-]?)[$€£]?((?:\d+(?:[.,\s'’]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+−-]?\d+)?)"
+    r"\s*((?:[^\W\d_]|[%°$€£])(?:[^\W\d_]|[/²^*·]|(?<=[s^])\d){0,7})?"
+)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 
 
-def read_numbers(table: pd.DataFrame, separator: str) -> np.ndarray:
-    """Cells of text → floats (rows, columns), with NaN where a value is missing."""
-    if separator == ",":
+class BadCell(ValueError):
+    """Its arguments are the cell's place and what is wrong with it."""
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that ends most of the numbers which it cannot be grouping into thousands."""
+    votes = {".": 0, ",": 0}
+    for match in filter(None, map(_NUMBER.fullmatch, cells)):
+        marks = re.findall("[.,]", match[2])
+        if marks and not _GROUPED[marks[-1]].fullmatch(match[2]):
+            votes[marks[-1]] += 1
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def holds_numbers(cells: np.ndarray) -> bool:
+    """False for an empty column, and for one of words in which a number is the exception."""
+    if cells.dtype != object:
+        return not np.isnan(cells).all()
+    probe = [str(cell).strip() for cell in cells[:: len(cells) // 1000 + 1]]
+    filled = [cell for cell in probe if cell.casefold() not in MISSING]
+    return sum(map(is_number, filled)) > len(filled) / 10
+
+
+def read_numbers(cells: np.ndarray, point: str | None) -> np.ndarray:
+    """A column as finite numbers, with NaN for a missing one. `point` is the table's mark."""
+    if cells.dtype == object:
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         try:
-            plain = table.where(table != "", "nan").to_numpy().astype(float)
-            if not np.isinf(plain).any():
-                return plain
+            cells = _parsed(list(distinct), point)[codes]
+        except BadCell as error:
+            raise BadCell(int(np.argmax(codes == error.args[0])), error.args[1]) from None
+    if (infinite := np.isinf(cells)).any():
+        raise BadCell(int(infinite.argmax()), "is not a finite number")
+    return cells
+
+
+def _parsed(cells: list[object], point: str | None) -> np.ndarray:
+    texts = {place: cell.strip() for place, cell in enumerate(cells) if isinstance(cell, str)}
+    numbers = np.array([np.nan if isinstance(cell, str) else cell for cell in cells], float)
+    point, units = decimal_mark(texts.values()) or point, set()
+    for place, text in texts.items():
+        if text.casefold() in MISSING:
+            continue
+        if not (match := _NUMBER.fullmatch(text)):
+            raise BadCell(place, "is not a finite number")
+        digits = re.sub(r"[\s'’]", "", match[1] + match[2]).replace("−", "-")
+        if point is None and re.search("[.,]", digits):
+            raise BadCell(place, "could be thousands or a fraction. Write 1234 or 1.2340")
+        group = "." if point == "," else ","
+        whole = digits.lstrip("+-").partition(point or ".")[0]
+        if group in digits and not _GROUPED[group].fullmatch(whole):
+            raise BadCell(place, f"does not have the others' decimal mark, {point!r}")
+        units.add(match[3])
+        if len(units) > 1:
+            raise BadCell(place, "does not have the unit of the cells above it")
+        try:
+            numbers[place] = float(digits.replace(group, "").replace(",", "."))
         except ValueError:
-            pass
-    tidy = table.apply(
-        lambda column: (
-            column.mask(column.str.casefold().isin(MISSING), "nan")
-            .str.replace("−", "-")
-            .str.replace(r"(?<=\d)[\s'’](?=\d{3})", "", regex=True)
-        )
-    )
-    point = _decimal_mark(pd.Series(tidy.to_numpy().ravel()), separator)
-    group = "," if point == "." else "."
-    grouped = _GROUPED.format(mark=group) + rf"(\{point}\d*)?"
-    columns = []
-    for name, cells in tidy.items():
-        cells = cells.mask(cells.str.fullmatch(grouped), cells.str.replace(group, ""))
-        other = cells.str.contains(group, regex=False)
-        refuse(table[name], other, f"does not have the others' decimal mark, {point!r}")
-        numbers = pd.to_numeric(cells.str.replace(point, "."), errors="coerce")
-        refuse(table[name], ~np.isfinite(numbers) & (cells != "nan"), "is not a finite number")
-        columns.append(numbers.to_numpy(float))
-    return np.stack(columns, 1)
-
-
-def _decimal_mark(cells: pd.Series, separator: str) -> str:
-    """The mark that ends numbers which it cannot be grouping into thousands."""
-    marks = cells.str.extract(r"([.,])[^.,]*$")[0]
-    votes = {
-        mark: int((~cells[marks == mark].str.fullmatch(_GROUPED.format(mark=mark))).sum())
-        for mark in ".,"
-    }
-    if any(votes.values()):
-        return max(votes, key=votes.__getitem__)
-    # Only the likes of 1,234 and 1.234 are left. Semicolons go with decimal commas.
-    usual = "," if separator == ";" else "."
-    if len(doubtful := cells[marks.notna() & (marks != usual)]):
-        raise InputError(
-            f"{doubtful.iloc[0]!r} could be thousands or a fraction. "
-            "Save the numbers without thousands separators, with a decimal point and commas."
-        )
-    return usual
+            raise BadCell(place, "is not a finite number") from None
+    return numbers

@@ -11,8 +11,12 @@ from pplightning.data.split import Split
 from pplightning.errors import InputError
 
 
-def read_ts(path: Path, text: str) -> Split:
+def read_ts(path: Path) -> Split:
     """One sequence a line: channels apart by colons, values by commas, the label last."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text.") from None
     tags: dict[str, str] = {}
     sequences, labels = [], []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):

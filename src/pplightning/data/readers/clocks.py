@@ -1,0 +1,224 @@
+"""Telling a clock by how it advances, and reading it."""
+
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pplightning.data.readers.numbers import BadCell, read_numbers
+from pplightning.data.readers.table import Table
+
+_SIXTIES = re.compile(r"\s*(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?\s*")
+_DATE = re.compile(r"\d[:/.-]\d+[:/.-]\d|\d:\d\d|\d{4}-\d\d|[A-Za-z]{3}.*\d{4}")
+# Dates that are written as one number, by its count of digits.
+_PACKED = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+@dataclass
+class Clock:
+    """`ticks` are the column's `cells` as numbers, and `spell` writes ticks as cells."""
+
+    name: str
+    cells: np.ndarray
+    ticks: np.ndarray
+    spell: Callable[[np.ndarray], np.ndarray]
+    seconds: bool = False  # whether a tick is known to be a second
+
+    def counts_rows(self, inner: np.ndarray) -> bool:
+        ones = np.count_nonzero(np.diff(self.ticks)[inner] == 1)
+        return not self.seconds and bool(ones > 0.9 * inner.sum())
+
+    def runs_over(self, inner: np.ndarray) -> bool:
+        """Whether it is a count of rows that starts again within a take, as one of 8 bits does."""
+        return self.counts_rows(inner) and bool((np.diff(self.ticks)[inner] < 0).any())
+
+    def keeps_pace(self, other: "Clock", starts: np.ndarray) -> bool:
+        """Whether it runs as steadily as the rows or `other` do. A distance only rises too."""
+        paces = []
+        for start, end in zip(starts[:20], np.append(starts[1:], len(self.ticks)), strict=False):
+            own, others = (clock.ticks[start:end][:10_000] for clock in (self, other))
+            if len(np.unique(own)) > 10 and np.ptp(others) and (np.diff(own) >= 0).all():
+                paces.append(np.corrcoef([own, others, np.arange(len(own))])[0, 1:].max())
+        return not paces or bool(np.mean(np.array(paces) > 0.995) >= 0.9)
+
+    def describe(self, step: float) -> str:
+        if not step > 0:
+            return f"The clock is {self.name}."
+        if self.seconds:
+            return f"The clock is {self.name}, with a step every {step:.4g} s ({1 / step:.4g} Hz)."
+        units = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+        power = int(np.clip(np.ceil(np.log10(step) / 3), 0, 3))
+        rate = f": {1000**power / step:.4g} Hz if it counts {units[power]}" if step != 1 else ""
+        return f"The clock is {self.name}, with a step every {step:.4g}{rate}."
+
+
+def read_clock(table: Table, name: str, inner: np.ndarray) -> Clock:
+    """Raises BadCell. `inner` is true between two rows of one take."""
+    cells = table.columns[name]
+    if (missing := pd.isna(cells)).any():
+        raise BadCell(int(missing.argmax()), "is no time")
+    if cells.dtype != object or not _DATE.search(str(cells[0])):
+        return _numeric(name, cells, read_numbers(cells, table.point), inner)
+    if _SIXTIES.fullmatch(cells[0]):
+        return _time_of_day(name, cells)
+    return _dates(name, cells, inner)
+
+
+def _numeric(name: str, cells: np.ndarray, numbers: np.ndarray, inner: np.ndarray) -> Clock:
+    """Plain numbers, unless they run more evenly as dates like 20240131 or times like 235959."""
+    if (missing := np.isnan(numbers)).any():
+        raise BadCell(int(missing.argmax()), "is no time")
+    whole = numbers.dtype.kind in "iu"
+    zero = numbers.min() if whole else 0  # nanoseconds since 1970 have more digits than a float
+
+    def spell(ticks: np.ndarray) -> np.ndarray:
+        rounded = np.round(ticks).astype(np.int64) + zero if whole else ticks.round(9)
+        return rounded if not whole or len(set(rounded)) == len(rounded) else ticks.round(3) + zero
+
+    def evenness(clock: Clock) -> float:
+        intervals = np.diff(clock.ticks)[inner]
+        return float(np.mean(np.isclose(intervals, np.median(intervals), rtol=0.11)))
+
+    plain = Clock(name, cells, numbers - zero if whole else numbers, spell)
+    if not whole or not inner.any() or (numbers[:1000] % 100 >= 60).any():
+        return plain
+    readings = [plain]
+    if packed := _PACKED.get(len(str(zero))):
+        dates = pd.to_datetime(pd.Series(numbers).astype(str), format=packed, errors="coerce")
+        if dates.notna().all():
+            readings.append(_of_dates(name, cells, dates, packed))
+    if 0 <= zero <= numbers.max() < 240000 and (numbers // 100 % 100 < 60).all():
+        ticks = numbers // 10000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
+        readings.append(Clock(name, cells, ticks, lambda t: _sixties(t, 3, "", 0).astype(int)))
+    return max(readings, key=evenness)
+
+
+def _time_of_day(name: str, cells: np.ndarray) -> Clock:
+    """23:59, 23:59:59.5 or a stopwatch's 01:02.5. The count goes on past midnight."""
+    ticks, fields, digits = np.empty(len(cells)), 2, 0
+    for row, cell in enumerate(cells):
+        if not (match := _SIXTIES.fullmatch(str(cell))):
+            raise BadCell(row, "is not a time like the others")
+        first, second, third, fraction = match.groups("")
+        tick = int(first) * 60 + int(second)
+        ticks[row] = (tick * 60 + int(third) if third else tick) + float(f"0.{fraction}")
+        fields, digits = 3 if third else fields, max(digits, len(fraction))
+    day = 86400 if fields == 3 else 1440 if ticks.max() < 1440 and not digits else 3600
+    turns = np.diff(ticks, prepend=ticks[0]) < -0.6 * day
+    if np.mean(np.diff(ticks, prepend=0) < 0) < 0.2:
+        ticks += day * turns.cumsum()
+
+    def spell(ticks: np.ndarray) -> np.ndarray:
+        return _sixties(ticks % day if turns.any() else ticks, fields, ":", digits)
+
+    return Clock(name, cells, ticks, spell, seconds=fields == 3 or digits > 0)
+
+
+def _sixties(ticks: np.ndarray, fields: int, mark: str, digits: int) -> np.ndarray:
+    def spelt(tick: float) -> str:
+        minutes, rest = divmod(round(tick, digits), 60)
+        leading = divmod(int(minutes), 60) if fields == 3 else [int(minutes)]
+        last = f"{rest:0{digits + 3 if digits else 2}.{digits}f}"
+        return mark.join([*(f"{part:02}" for part in leading), last])
+
+    return np.array([spelt(tick) for tick in ticks.tolist()], object)
+
+
+def _dates(name: str, cells: np.ndarray, inner: np.ndarray) -> Clock:
+    text = pd.Series(cells, dtype=object, copy=False)
+    if re.search(r":\d\d[,:]\d{3}\b", cells[0]):
+        text = text.str.replace(r"(:\d\d:\d\d)[,:](\d)", r"\1.\2", regex=True)
+    with warnings.catch_warnings(action="ignore"):
+        readings = [pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True, cache=False)]
+        if readings[0].isna().any():
+            readings += [
+                pd.to_datetime(text, dayfirst=first, errors="coerce", utc=True)
+                for first in (False, True)
+            ]
+    clocks = [_of_dates(name, cells, dates) for dates in readings if dates.notna().all()]
+    if not clocks:
+        bad = min((dates.isna() for dates in readings), key=sum)
+        raise BadCell(int(bad.argmax()), "is not a number, a time or a date like the others")
+    if len(clocks) > 1 and inner.any():
+        one, other = (np.diff(clock.ticks)[inner] for clock in clocks[-2:])
+        one, other = (np.round(each / (np.median(np.abs(each)) or 1)) for each in (one, other))
+        if (differs := one != other).any():
+            row = int(np.flatnonzero(inner)[differs.argmax()]) + 1
+            raise BadCell(row, "could be day first or month first. Write YYYY-MM-DD")
+    return clocks[0]
+
+
+def _of_dates(name: str, cells: np.ndarray, dates: pd.Series, packed: str | None = None) -> Clock:
+    zero = dates.min()
+
+    def spell(ticks: np.ndarray) -> np.ndarray:
+        moments = (zero + pd.to_timedelta(ticks.round(6), unit="s")).tz_localize(None)
+        if packed:
+            return np.array(moments.strftime(packed), np.int64)
+        zone = "Z" if re.search(r":.*(Z|[+-]\d\d:?\d\d)$", cells[0]) else ""
+        return np.array([moment.isoformat() + zone for moment in moments], object)
+
+    return Clock(name, cells, np.array((dates - zero).dt.total_seconds()), spell, seconds=True)
+
+
+def find_clocks(table: Table, names: list[str], starts: np.ndarray) -> list[Clock]:
+    """Those of the columns that advance like a clock in the takes which begin at `starts`.
+
+    The best comes first: one that measures time rather than counts rows, and then the finest.
+    """
+    inner = inner_rows(starts, len(table))
+    found = []
+    for name in names:
+        cells = table.columns[name]
+        if cells.dtype == object and not (table.numeric(name) or _DATE.search(str(cells[0]))):
+            continue
+        if cells.dtype != object and not _advances(cells, starts, inner):
+            continue
+        try:
+            clock = read_clock(table, name, inner)
+        except BadCell as error:
+            if "day first" in error.args[1]:
+                table.refuse_cell(name, *error.args)
+            if cells.dtype == object:
+                continue
+            # A clock with an empty cell is still no channel.
+            clock = Clock(name, cells, cells, np.asarray)
+        if _advances(clock.ticks, starts, inner):
+            found.append(clock)
+
+    def rank(clock: Clock) -> tuple[bool, int]:
+        return clock.counts_rows(inner), -np.count_nonzero(np.diff(clock.ticks)[inner])
+
+    return sorted(found, key=rank)
+
+
+def inner_rows(starts: np.ndarray, rows: int) -> np.ndarray:
+    """For each row but the last, whether the next row is of the same take."""
+    inner = np.ones(rows - 1, bool)
+    inner[starts[1:] - 1] = False
+    return inner
+
+
+def _advances(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> bool:
+    """It runs one way in every take, but for a rare restart, or is even once it is sorted."""
+    rises, falls = (
+        np.add.reduceat(np.append(moves & inner, False), starts, dtype=np.int32)
+        for moves in (ticks[1:] > ticks[:-1], ticks[1:] < ticks[:-1])
+    )
+    moving = rises + falls > 0
+    if moving.sum() < np.count_nonzero(np.diff(starts, append=len(ticks)) > 1) / 2:
+        return False
+    if (rises + falls).sum() < 4 or len(pd.unique(ticks[:: len(ticks) // 100_000 + 1])) < 4:
+        return False
+    if np.mean(falls <= rises / 10) >= 0.9:
+        return True
+    # Rows out of order, or the newest first. A channel that falls in some takes only is neither.
+    if not (falls[moving] > (rises + falls)[moving] / 5).all():
+        return False
+    takes = np.split(ticks, starts[1:6])[:5]
+    gaps = np.concatenate([np.diff(np.sort(take[:100_000])) for take in takes])
+    step = np.median(gaps) if len(gaps) > 7 else 0
+    return bool(step > 0 and gaps.all() and np.mean(np.abs(gaps - step) <= 0.25 * step) > 0.9)

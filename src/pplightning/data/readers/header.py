@@ -1,0 +1,143 @@
+"""What the first lines of a table show: its separator, its header and its decimal mark."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pplightning.data.readers.numbers import MISSING, decimal_mark, is_number
+from pplightning.errors import InputError
+
+_MONITOR = re.compile(r"^\d\d:\d\d:\d\d\.\d+ -> ?")  # the time that Arduino's monitor adds
+_PAIR = re.compile(r"\b([^\W\d]\w*) ?[:=] *(?=[+-]?\.?\d|nan)")  # x:1.5, for Arduino's plotter
+
+
+def key(name: object) -> str:
+    """Names that differ only in letter case and spaces are the same."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
+
+
+@dataclass(frozen=True)
+class Header:
+    """The rows start after `skipped` lines. A table without a header has no `names`."""
+
+    separator: str
+    names: tuple[str, ...]
+    width: int
+    line: str = ""
+    point: str | None = None
+    skipped: int = 0
+    noise: re.Pattern[str] | None = None  # what to take out of every line
+
+    def tidy(self, lines: list[str]) -> list[str]:
+        """Lines with nothing but cells, which `self.delimiter` parts."""
+        if self.noise is not None:
+            lines = [self.noise.sub("", line) for line in lines]
+        return ["\t".join(x.split()) + "\n" for x in lines] if self.separator == " " else lines
+
+    @property
+    def delimiter(self) -> str:
+        return self.separator.replace(" ", "\t")
+
+    @cached_property
+    def no_row(self) -> re.Pattern[str]:
+        """Matches blank lines, the header again, comments, and what a sketch prints in words."""
+        mark = re.escape(self.delimiter)
+        kinds = [rf"[\s{mark}]*$", "#+ "]
+        if self.line:
+            kinds.append("\ufeff?" + re.escape(self.tidy([self.line])[0].strip()) + r"\s*$")
+        if self.width > 1:
+            kinds += [rf'[\s{mark}"]*$', rf"[^{mark}]*$", rf"[^{mark}]*[a-z] \w[^{mark}]*{mark}*$"]
+        if self.separator == " " or self.width == 1:
+            kinds.append(r"[^\W\d]{4,}[\s.:!]\D*$")
+        return re.compile("|".join(kinds))
+
+
+def read_header(lines: list[str], last: Header | None = None) -> Header | None:
+    """None if there are no rows. Most files of a folder are like the `last`, which saves time."""
+    if last is not None and last.line in lines:
+        return (
+            replace(last, skipped=at)
+            if (at := lines.index(last.line) + 1) != last.skipped
+            else last
+        )
+    if last is not None and not last.names and not last.skipped and lines:
+        cells = last.tidy(lines[:1])[0].strip().split(last.delimiter)
+        if len(cells) == last.width and all(map(is_number, cells)):
+            return last
+
+    noise = [_MONITOR.pattern] if any(map(_MONITOR.match, lines)) else []
+    lines = [_MONITOR.sub("", line) for line in lines]
+    filled = [line for line in lines if line.strip()]
+    paired = [line for line in filled if len(_PAIR.findall(line)) > 1]
+    if paired := paired if len(paired) > len(filled) / 2 else []:
+        noise.append(_PAIR.pattern)
+    bare = [_PAIR.sub("", line) for line in lines] if paired else lines
+    separators = [mark for mark in "\t;|," if sum(mark in x for x in filled) > len(filled) / 3]
+    tables = {mark: _cells(bare, mark) for mark in separators or ", "}
+    separator = max(tables, key=lambda mark: sum(map(_numbers, tables[mark][-20:])))
+    rows = tables[separator]
+    if not (data := [place for place, row in enumerate(rows) if _numbers(row)]):
+        return None
+    width = int(np.median([len(rows[place]) for place in data[len(data) // 2 :]]))
+    usual = np.median([_numbers(rows[place]) for place in data[len(data) // 2 :][:10]])
+    pattern = re.compile("|".join(noise)) if noise else None
+
+    at, names, line = _header_row(rows, width, usual), (), ""
+    if at is not None and not paired:
+        names, line = tuple(" ".join(name.split()) for name in rows[at]), lines[at]
+        line = line if pattern is None else "00:00:00.0 -> " + line
+        skipped = at + 1
+    else:
+        names = tuple(_PAIR.findall(paired[-1])) if paired else ()
+        whole = (
+            p for p in data if len(rows[p]) >= min(width, 13) and _numbers(rows[p]) > usual / 2
+        )
+        skipped = next(whole, data[0])
+    for name in names:
+        if name and list(map(key, names)).count(key(name)) > 1:
+            raise InputError(f"two columns are called {name!r}.")
+    point = decimal_mark(cell for row in rows[skipped:] for cell in row[:50])
+    return Header(separator, names, len(names) or width, line, point, skipped, pattern)
+
+
+def _cells(lines: Iterable[str], separator: str) -> list[list[str]]:
+    if separator == " ":
+        return [line.split() for line in lines]
+    rows = (next(csv.reader([x], delimiter=separator, skipinitialspace=True), []) for x in lines)
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _numbers(row: list[str]) -> int:
+    return sum(map(is_number, row[:50]))
+
+
+def _header_row(rows: list[list[str]], width: int, usual: float) -> int | None:
+    """The fullest row of names that stands above the rows of numbers."""
+    scores = {}
+    for place, row in enumerate(rows):
+        filled = [cell for cell in row if cell.casefold() not in MISSING]
+        plain = len(filled) > 1 and ({"id", "label"} & set(map(key, row)) or _counts(row))
+        if plain and (len(row) >= width or not _numbers(row)):
+            return place
+        if _numbers(row) >= usual and len(row) >= width:
+            if sum(_numbers(later) >= usual for later in rows[place : place + 3]) > 2:
+                break
+        elif not _numbers(row) and len(filled) >= min(max(2, usual / 2), width):
+            scores[place] = (len(row) == width, len(filled), place if width == 1 else -place)
+    best = max(scores, key=scores.__getitem__, default=None)
+    # A sentence with a comma in it is not a header, and neither is a last row of words.
+    if best is None or len(rows[best]) < min(width, usual) - 1:
+        return None
+    return best if any(map(_numbers, rows[best + 1 :])) else None
+
+
+def _counts(row: list[str]) -> bool:
+    """Whether a row numbers its columns, as in `0,1,2` or `class,1,2,3,4,5`."""
+    numbers = [cell for cell in row if is_number(cell)]
+    first = 1 if len(numbers) > 4 and numbers[0] == "1" else 0
+    return len(numbers) > 1 and numbers == [str(first + n) for n in range(len(numbers))]

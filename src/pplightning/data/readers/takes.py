@@ -1,0 +1,186 @@
+"""Where the takes of a table begin and end, and their labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pplightning.data.readers.clocks import Clock, inner_rows
+from pplightning.data.readers.options import Options
+from pplightning.data.readers.table import Table
+
+_SHORTEST = 5  # rows; marks that come oftener than this do not part takes
+_NO_LABEL = ("NA", "NaN", "nan", "N/A", "#N/A", "null", "NULL")
+
+
+@dataclass
+class Takes:
+    """The first row of each take, and for each row its id and label, where the table has them."""
+
+    starts: np.ndarray
+    rows: int
+    ids: np.ndarray | None = None
+    labels: np.ndarray | None = None
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts, append=self.rows)
+
+    @property
+    def inner(self) -> np.ndarray:
+        return inner_rows(self.starts, self.rows)
+
+    @property
+    def used(self) -> np.ndarray:
+        """Which takes are samples. The others lie between a recording's labelled stretches."""
+        if self.labels is None:
+            return np.ones(len(self.starts), bool)
+        labelled = self.labels[self.starts] != ""
+        if self.ids is None:
+            return np.asarray(labelled)
+        return np.asarray(labelled | ~pd.Series(self.ids[self.starts]).duplicated(keep=False))
+
+    def part(self, rows: np.ndarray | list[int]) -> None:
+        self.starts = np.union1d(self.starts, np.array(rows, int))
+
+
+def changes(cells: np.ndarray) -> np.ndarray:
+    """The rows that differ from the row above."""
+    return np.flatnonzero(cells[1:] != cells[:-1]) + 1
+
+
+def read_ids(table: Table, columns: list[str], names: list[str]) -> np.ndarray | None:
+    """Each row's id, with its file's name if there are several files."""
+    if not columns:
+        return None
+    ids = table.text(columns[0])
+    if (blank := ids == "").any():
+        # Spreadsheets often give an id in a sequence's first row only.
+        given = pd.DataFrame({"id": ids[~blank], "file": table.file[~blank]})
+        if blank[0] or given.duplicated().any():
+            table.refuse_cell(columns[0], int(blank.argmax()), "is no id")
+        ids = ids[~blank][np.cumsum(~blank) - 1]
+    for column in columns[1:]:
+        ids = ids + "/" + table.text(column)
+    if len(names) == 1:
+        return ids
+    starts = np.union1d([0], np.r_[changes(ids), changes(table.file)])
+    files = np.array(names, object)[table.file[starts]]
+    stems = np.array([name.rpartition(".")[0] for name in files], object)
+    own = np.where(stems == ids[starts], ids[starts], files + ":" + ids[starts])
+    return own.repeat(np.diff(starts, append=len(ids)))
+
+
+def find_takes(table: Table, ids: np.ndarray | None, label: str | None) -> Takes:
+    """By the ids, or else by files and blank lines; then by the stretches that `label` marks."""
+    if ids is not None:
+        codes = pd.factorize(ids)[0]
+        if (np.diff(codes) < 0).any():
+            table.reorder(order := codes.argsort(kind="stable"))
+            ids = ids[order]
+        takes = Takes(np.r_[0, changes(ids)], len(table), ids)
+    else:
+        takes = Takes(np.r_[0, changes(table.file)], len(table))
+        takes.part(_blank_lines(table, takes))
+    if label is not None:
+        _label(table, takes, table.text(label))
+    return takes
+
+
+def _blank_lines(table: Table, files: Takes) -> np.ndarray:
+    after = np.flatnonzero((np.diff(table.line) > 1) & files.inner) + 1
+    lengths = np.diff(np.union1d(files.starts, after), append=len(table))
+    # A blank line in a few of many files is a slip, and one after every row is a line's ending.
+    if len(np.unique(table.file[after])) < len(files.starts) / 3 or np.median(lengths) < _SHORTEST:
+        return after[:0]
+    return after
+
+
+def _label(table: Table, takes: Takes, labels: np.ndarray) -> None:
+    if takes.ids is None:
+        labels[pd.Series(labels, dtype=object).isin(_NO_LABEL).to_numpy()] = ""
+    if not (given := labels != "").any():
+        return
+    takes.labels = labels
+    single = not (given[1:] & given[:-1] & takes.inner).any()
+    if takes.ids is None and single and given[takes.starts].all():  # in takes' first rows only
+        takes.part(np.flatnonzero(given))
+        takes.labels = labels[takes.starts].repeat(takes.lengths)
+        return
+    if takes.ids is not None:
+        ends = takes.starts + takes.lengths
+        for take in np.unique(
+            np.searchsorted(takes.starts, np.setdiff1d(changes(labels), takes.starts)) - 1
+        ):
+            rows = slice(takes.starts[take], ends[take])
+            found, count = pd.unique(labels[rows][given[rows]]), given[rows].sum()
+            if len(found) == 1 and (count == 1 or given[rows].mean() > 0.8 or count < _SHORTEST):
+                labels[rows] = found[0]
+            elif given[rows].mean() > 0.99 or count < _SHORTEST:
+                table.refuse(
+                    f"the id {takes.ids[rows.start]} has the labels {found[0]!r} and {found[1]!r}. "
+                    "Name all the columns that tell takes apart, as in data.id=[id,label], or "
+                    "cut by the labels alone with data.id=false.",
+                    rows.start,
+                )
+    takes.part(changes(labels))
+
+
+def restarts(clocks: list[Clock], takes: Takes) -> np.ndarray:
+    """The rows at which the clock, or a count of steps, goes back to where the takes begin."""
+    inner = takes.inner
+    for clock in [clocks[0], *(other for other in clocks[1:] if other.counts_rows(inner))]:
+        ticks = clock.ticks
+        top, slack = np.max(ticks), 0.02 * np.ptp(ticks)
+        falls = np.flatnonzero((ticks[:-1] - ticks[1:] > slack) & inner) + 1
+        if not 0 < len(falls) <= len(ticks) / _SHORTEST:  # none, or the rows are out of order
+            continue
+        # A counter that runs over does so at a power of two, and goes back further than it began.
+        if clock is not clocks[0] and np.log2(top + 1) % 1 == 0:
+            continue
+        if np.mean(ticks[takes.starts] <= np.minimum.reduceat(ticks, takes.starts) + slack) > 0.9:
+            return falls
+    return np.array([], int)
+
+
+def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None:
+    """Refuse a column that looks as if it told takes, classes or sensors apart."""
+    inner = takes.inner
+    for name in columns:
+        cells = table.columns[name]
+        if words := not table.numeric(name):
+            if cells.dtype != object or len(pd.unique(cells[:10_000])) > len(cells[:10_000]) / 10:
+                continue
+            cells = table.text(name)
+        elif cells.dtype == object or takes.ids is not None:
+            continue
+        moved = (cells[1:] != cells[:-1]) & inner
+        if words and moved.sum() > 0.3 * len(cells) and (cells != "").all():
+            table.refuse(
+                f"the column {name!r} changes from row to row, as if rows of several sensors were "
+                f"mixed. Give each sensor its own columns, or keep them apart with data.id={name}, "
+                "or name the channels with data.channels."
+            )
+        if takes.ids is not None or not 0 < moved.sum() < len(cells) / _SHORTEST:
+            continue
+        at = np.flatnonzero(moved) + 1
+        counts = not words and np.mean(cells[at] - cells[at - 1] == 1) > 0.7 and cells.max() < 1e5
+        runs = np.union1d(takes.starts, at)
+        lengths = np.diff(runs, append=len(cells))[cells[runs] != ""] if words else np.diff(runs)
+        marked = np.unique(np.searchsorted(takes.starts, at) - 1)
+        most = takes.used[marked].sum() > takes.used.sum() / 2
+        if most and (words or counts) and np.median(lengths) >= _SHORTEST:
+            table.refuse(
+                f"the column {name!r} seems to mark stretches of rows. Say what it is: "
+                f"data.id={name} for takes, data.label={name} for classes, or data.id=false.",
+                at[0],
+            )
+
+
+def cut(takes: Takes, options: Options) -> np.ndarray:
+    """Part the samples every `steps` rows. Returns which takes are too short a rest."""
+    if not isinstance(steps := options.steps, int):
+        return np.zeros(len(takes.starts), bool)
+    spans = zip(takes.starts[takes.used], takes.lengths[takes.used], strict=True)
+    takes.part(np.concatenate([np.arange(start, start + rows, steps) for start, rows in spans]))
+    return takes.used & (takes.lengths < steps)
