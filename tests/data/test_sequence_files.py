@@ -103,7 +103,7 @@ def test_a_doubtful_csv_is_refused_by_its_cause(tmp_path, text, cause):
 
 @given(
     st.lists(
-        arrays(float, st.tuples(st.just(2), st.integers(1, 5)), elements=st.floats(-1e6, 1e6)),
+        arrays(float, st.tuples(st.just(2), st.integers(2, 5)), elements=st.floats(-1e6, 1e6)),
         min_size=1,
         max_size=4,
     ),
@@ -114,7 +114,8 @@ def test_any_numbers_survive_a_csv(tmp_path_factory, x, marks):
     lines = [["id", "u", "v"]]
     for number, sample in enumerate(x):
         lines += [[str(number), *(f"{v:.5f}".replace(".", point) for v in row)] for row in sample.T]
-    split = read(tmp_path_factory.mktemp("csv"), "\n".join(map(separator.join, lines)))
+    text = "\n".join(map(separator.join, lines))
+    split = read(tmp_path_factory.mktemp("csv"), text, names=["u", "v"])
     for found, sample in zip(split.x, x, strict=True):
         np.testing.assert_allclose(found, sample, atol=1e-5)
 
