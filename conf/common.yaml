@@ -2,6 +2,7 @@ plugins: []   # modules to import, which register your own parts
 report: true  # write figures/ and report.html
 figures:
   format: png  # of the files in figures/; pdf or svg for a paper
+objective: null  # the metric that a search goes by; by default the validation error
 
 hydra:
   run:
@@ -14,7 +15,7 @@ hydra:
   job:
     chdir: false
   callbacks:
-    sweep_folder:
-      _target_: pplightning.runs.cli.SweepFolder
+    sweep:
+      _target_: pplightning.runs.cli.SweepStart
   help:
     footer: "Change any setting with key=value, or sweep with -m key=a,b. See docs/commands.md."

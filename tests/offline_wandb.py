@@ -15,6 +15,8 @@ class Run:
     files: Path
     id: str = ""
     group: str = ""
+    project: str = ""
+    sweep: str = ""
     exit_code: int | None = None
     config: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
@@ -62,6 +64,7 @@ def read_runs(folder):
             match record.WhichOneof("record_type"):
                 case "run":
                     run.id, run.group = record.run.run_id, record.run.run_group
+                    run.project, run.sweep = record.run.project, record.run.sweep_id
                     run.config |= _items(record.run.config.update)
                 case "history":
                     run.history.append(_items(record.history.item))

@@ -7,6 +7,11 @@ class InputError(ValueError):
     """A file, array or setting cannot be used. The message names the cause."""
 
 
+def missing_extra(wanted: str, extra: str) -> InputError:
+    """For something that needs packages which a plain install leaves out."""
+    return InputError(f'{wanted} needs more packages. Run: pip install "pplightning[{extra}]"')
+
+
 def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse a setting that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

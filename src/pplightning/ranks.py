@@ -1,26 +1,31 @@
 """Talking between the processes of one job. With one process, each call is a no-op."""
 
+import sys
 from typing import Any, TypeVar
-
-from torch import distributed
 
 T = TypeVar("T")
 
 
+def _group() -> Any:
+    """torch.distributed once the processes have joined, else None. Asking imports nothing."""
+    distributed = sys.modules.get("torch.distributed")
+    joined = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if joined else None
+
+
 def count() -> int:
-    joined = distributed.is_available() and distributed.is_initialized()
-    return distributed.get_world_size() if joined else 1
+    return group.get_world_size() if (group := _group()) else 1
 
 
 def rank() -> int:
-    return distributed.get_rank() if count() > 1 else 0
+    return group.get_rank() if (group := _group()) else 0
 
 
 def from_first(value: T) -> T:
     """Rank 0's value, on every rank. The others wait for it, so this also orders file access."""
     box = [value]
     if count() > 1:
-        distributed.broadcast_object_list(box)
+        _group().broadcast_object_list(box)
     return box[0]
 
 
@@ -28,5 +33,5 @@ def from_all(value: T) -> list[T]:
     """Every rank's value in rank order, on every rank."""
     values: list[Any] = [value] * count()
     if count() > 1:
-        distributed.all_gather_object(values, value)
+        _group().all_gather_object(values, value)
     return values

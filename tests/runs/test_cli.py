@@ -80,6 +80,22 @@ def test_the_summary_suggests_a_command_that_works(tmp_path):
         (["resume=nowhere"], "not a training run"),
         (["latent_dim=0"], "latent_dim"),
         (["seed=abc"], "seed"),
+        (["seed=12345678901234567890123"], "seed must be from 0 to"),
+        (["variance=abc"], "likelihood.variance must be a number, not 'abc'"),
+        (["variance=nan"], "variance cannot be nan"),
+        (["report=no"], "report must be true or false"),
+        (["score=[train]"], "score[0] must be val or test"),
+        (["figures.format=jpg"], "png, pdf or svg"),
+        (["objective=test/accuracy"], "not a validation metric"),
+        (["+max_epochs=3"], "no effect"),
+        (["+data.shot=3"], "Did you mean shots?"),
+        (["+show.0.stepz=3"], "show.0.stepz is an unknown setting"),
+        (["data.flip=no"], "data.flip must be"),
+        (["model.head.hidden=abc"], "model.head.hidden must be a list"),
+        (["data=5"], "takes a name"),
+        (["trainer.enable_progress_bar=no"], "true or false"),
+        (["experiment=experts", "data.train=null"], "data.train must be"),
+        (["experiment=experts", "data.train=nope (1).csv"], "nope (1).csv"),
         (["data.batch_size=-1"], "batch_size"),
         (["trainer.precision=7"], "Precision"),
         (["trainer.accelerator=tpu"], "not available"),
@@ -92,6 +108,12 @@ def test_the_summary_suggests_a_command_that_works(tmp_path):
 def test_a_mistake_in_training_is_named_and_leaves_nothing(tmp_path, arguments, cause):
     train(tmp_path / "run", *arguments).fails(cause)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_cannot_be_made_is_named(tmp_path):
+    (taken := tmp_path / "file").write_text("mine")
+    train(taken).fails(str(taken), "hydra.run.dir=")
+    assert taken.read_text() == "mine"
 
 
 def test_a_checkpoint_of_the_wrong_kind_is_named(demo_run, supervised_run, tmp_path):

@@ -7,6 +7,8 @@ import pytest
 
 import pplightning
 from pplightning.models import storage
+from pplightning.runs.resuming import data_checksum
+from tests import signals
 from tests.commands import (
     QUIET,
     SUPERVISED,
@@ -23,6 +25,10 @@ from tests.commands import (
 PLUGIN = "plugins=[tests.faults]"
 FAULTY = (*SUPERVISED, *QUIET, PLUGIN, "model.features.part=faulty_encoder", "trainer.max_epochs=4")
 FAULTY += ("+model.optimizer.muon=0.02",)
+
+
+def snapshot(run):
+    return {path: path.read_bytes() for path in run.rglob("[!.]*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -82,14 +88,53 @@ def test_last_moves_on_when_best_does_not(tmp_path):
 def test_resume_can_add_epochs_but_not_change_the_model(tmp_path, digits):
     train(run := tmp_path / "run", *SUPERVISED, *QUIET).succeeds()
     resume(run, "latent_dim=3").fails("latent_dim cannot change")
+    before = snapshot(run)
+    assert "Already finished" in resume(run).succeeds()
+    resume(run, "trainer.max_epochs=3", "trainer.precision=7").fails("Precision")
+    assert snapshot(run) == before
     resume(run, "trainer.max_epochs=3").succeeds()
     assert len(rows(run / "history.csv")) == 3
     assert pplightning.load(run).predict(digits[0][:2]).shape == (2,)
     assert not list((tmp_path / "outputs").iterdir())
 
 
+def test_a_run_is_not_resumed_on_changed_data(tmp_path):
+    (data := tmp_path / "mine.csv").write_text(
+        original := signals.long_csv(*signals.gestures(2, 0))
+    )
+    train(run := tmp_path / "run", "experiment=experts", "data.train=mine.csv", *QUIET).succeeds()
+    before = snapshot(run)
+    data.write_text(signals.long_csv(*signals.gestures(2, 1)))
+    assert "Already finished" in resume(run, "trainer.max_epochs=20").succeeds()
+    assert snapshot(run) == before
+
+    (run / "metrics.json").unlink()  # as if it had been stopped just before its end
+    resume(run).fails("have changed")
+    data.write_text(original)
+    resume(run).succeeds()
+    assert (run / "metrics.json").exists()
+
+
+def test_the_checksum_follows_the_examples_and_nothing_else(tmp_path):
+    def checksum():
+        return data_checksum({"data": {"train": [str(tmp_path)]}})
+
+    (tmp_path / "a").mkdir()
+    (example := tmp_path / "a/1.csv").write_text("1")
+    first = checksum()
+    (tmp_path / ".DS_Store").touch()
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/run.json").touch()
+    assert checksum() == first
+    example.write_text("2")
+    second = checksum()
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert len({first, second, checksum()}) == 3
+
+
 def test_resume_imports_no_plugin_that_the_folder_names(trained):
-    resume(trained("faulty", *FAULTY)).fails("plugins=[module]")
+    resume(trained("faulty", *FAULTY), "trainer.max_epochs=5").fails("plugins=[module]")
 
 
 def test_a_running_folder_cannot_be_resumed(tmp_path):

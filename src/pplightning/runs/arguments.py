@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
 
-from pplightning.errors import InputError
-from pplightning.runs.job import SOURCES
+from pplightning.errors import InputError, missing_extra
+from pplightning.runs.settings import PATHS
 
-PATHS = ("checkpoint", "input", "resume", "data.train", "data.test", "data.root", *SOURCES)
+_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
+_FUNCTIONS = "choice|range|interval|glob|tag|sort|shuffle|int|float|str|bool"
+_HYDRA_SYNTAX = re.compile(rf"""^({_FUNCTIONS})\(|\{{|(^|[\[,])\s*['"]""")
 
 
 def as_hydra(setting: str) -> str:
@@ -53,21 +57,44 @@ def anchored(arguments: Sequence[str]) -> list[str]:
 
 
 def quoted(override: str) -> str:
-    """Hydra's grammar refuses ordinary file names, such as `scan (1).png`, unless quoted."""
+    """Hydra's grammar refuses ordinary names, such as `scan (1).png` or `été`, unless quoted."""
     key, _, value = override.partition("=")
-    is_path = key in ("hydra.run.dir", "hydra.sweep.dir") or (
-        key in (*PATHS, "source", "target") and os.path.exists(value)  # noqa: PTH110
-    )
-    plain = re.fullmatch(r"[\w./:~-]*", value, re.ASCII) and not value.isdecimal()
-    label = key in ("source", "target") and not value.isascii()
-    if ((is_path and not plain and "${" not in value) or label) and value[0] not in "'\"":
-        return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
-    return override
+    if not value or key.startswith("-") or "${" in value or value[0] in "'\"":
+        return override
+    names_path = key.lstrip("+") in (*PATHS, "source", "target") and os.path.exists(value)  # noqa: PTH110
+    if key in _FOLDERS or names_path:
+        plain = re.fullmatch(r"[\w./:~-]*", value, re.ASCII) and not value.isdecimal()
+        return override if plain else f"{key}={_in_quotes(value)}"
+    if _HYDRA_SYNTAX.search(value) or _parses(value):
+        return override
+
+    def mended(item: re.Match[str]) -> str:
+        return item[0] if _parses(item[0]) else _in_quotes(item[0].strip())
+
+    # Each item of a list or of a sweep by itself.
+    items = r"[^,\[\]]+" if value[0] == "[" and value[-1] == "]" else r"[^,]+"
+    return f"{key}={re.sub(items, mended, value)}"
+
+
+def _parses(value: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([f"key={value}"])
+    except HydraException:
+        return False
+    return True
+
+
+def _in_quotes(text: str) -> str:
+    return QuotedString(text, Quote.double).with_quotes()
 
 
 def reworded(error: Exception, conf: Path) -> str:
     """Hydra would advise adding an unknown key with a +, after which it would do nothing."""
     message = str(error).partition("Config search path")[0].strip()
+    if plugin := re.search(
+        r"find '(hydra/\w+)/((optuna|joblib|submitit)(_local|_slurm)?)'", message
+    ):
+        return str(missing_extra(f"{plugin[1]}={plugin[2]}", plugin[3]))
     if not (unknown := re.match(r"Could not override '(.+?)'\.\sTo append", message)):
         return re.sub(r"\n\t", " ", message)
     key, known = unknown[1], sorted(set(_settings(conf)))

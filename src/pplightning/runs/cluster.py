@@ -1,53 +1,56 @@
-"""Jobs whose processes were started by torchrun, SLURM or `runs.processes`."""
+"""Joining the processes that torchrun, SLURM or `runs.processes` started for one job.
+
+Once they have joined, `pplightning.ranks` says which is which.
+"""
 
 import os
 import secrets
 from datetime import datetime
+from pathlib import Path
+from zlib import crc32
 
-
-def size() -> int:
-    """The number of processes that this one was started among."""
-    if "RANK" in os.environ:
-        return int(os.environ.get("WORLD_SIZE", 1))
-    # Set within an srun step only: a batch script's own process is alone.
-    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
-
-
-def rank() -> int:
-    return int(os.environ.get("RANK", os.environ.get("SLURM_PROCID", 0))) if size() > 1 else 0
+from pplightning import ranks
 
 
 def join() -> None:
-    """Connect to the job's other processes, once."""
-    if size() == 1:
+    """Connect to the processes that this one was started among, if there are any. Once."""
+    by_slurm = "RANK" not in os.environ
+    # SLURM sets its count within an srun step only: a batch script's own process is alone.
+    size = int(os.environ.get("SLURM_STEP_NUM_TASKS" if by_slurm else "WORLD_SIZE", 1))
+    if size == 1 or ranks.count() > 1:
         return
     import torch
-    from torch import distributed
 
-    if distributed.is_initialized():
-        return
-    if "RANK" not in os.environ:
-        from lightning.pytorch.plugins.environments import SLURMEnvironment
+    if by_slurm:
+        os.environ.update(slurm_as_torchrun(size, torch.cuda.device_count()))
+    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    torch.distributed.init_process_group(backend)
 
-        slurm = SLURMEnvironment()
-        os.environ.update(
-            WORLD_SIZE=str(size()),
-            RANK=str(slurm.global_rank()),
-            LOCAL_RANK=str(slurm.local_rank()),
-            LOCAL_WORLD_SIZE=str(size() // int(os.environ["SLURM_STEP_NUM_NODES"])),
-            GROUP_RANK=str(slurm.node_rank()),
-            MASTER_ADDR=slurm.main_address,
-            MASTER_PORT=str(slurm.main_port),
-        )
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+
+def slurm_as_torchrun(size: int, gpus: int) -> dict[str, str]:
+    """The variables that torchrun would have set for this task, which sees that many GPUs."""
+    from lightning.pytorch.plugins.environments import SLURMEnvironment
+
+    slurm = SLURMEnvironment()
+    # Under --gpus-per-task=1 each task sees only its own GPU, as if it had a machine to itself.
+    alone = gpus == 1
+    variables = {
+        "WORLD_SIZE": size,
+        "RANK": slurm.global_rank(),
+        "LOCAL_RANK": 0 if alone else slurm.local_rank(),
+        "LOCAL_WORLD_SIZE": 1 if alone else size // int(os.environ["SLURM_STEP_NUM_NODES"]),
+        "GROUP_RANK": slurm.global_rank() if alone else slurm.node_rank(),
+        "MASTER_ADDR": slurm.main_address,
+        "MASTER_PORT": slurm.main_port,
+    }
+    return {name: str(value) for name, value in variables.items()}
 
 
 def leave() -> None:
-    if size() > 1:
+    if ranks.count() > 1:
         from torch import distributed
 
-        if distributed.is_initialized():
-            distributed.destroy_process_group()
+        distributed.destroy_process_group()
 
 
 def restarted() -> bool:
@@ -57,15 +60,16 @@ def restarted() -> bool:
 
 def run_id(command: str) -> str:
     """A name for a new run's folder: the same on every rank, and after a requeue."""
-    # A terminal in an allocation may run one command twice; a batch job is run again whole.
-    if "SLURM_JOB_ID" in os.environ and not os.isatty(0):
-        from zlib import crc32
-
-        return f"slurm-{os.environ['SLURM_JOB_ID']}_{crc32(command.encode()):08x}"
-    fresh = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
-    if size() == 1:
-        return fresh
-    from pplightning import ranks
-
+    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
+    if "SLURM_JOB_ID" in os.environ and not os.isatty(0):  # only a batch job can be requeued
+        name = _numbered(f"slurm-{os.environ['SLURM_JOB_ID']}_{crc32(command.encode()):08x}")
     join()
-    return ranks.from_first(fresh)
+    return ranks.from_first(name)
+
+
+def _numbered(first: str) -> str:
+    """A command that is given again gets the next number. After a requeue, it takes its last."""
+    names = [first]
+    while any(Path("outputs").glob(f"*_{names[-1]}")):
+        names.append(f"{first}_{len(names) + 1}")
+    return names[-2] if restarted() and len(names) > 1 else names[-1]

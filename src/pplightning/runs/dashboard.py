@@ -5,6 +5,8 @@ import os
 import sys
 from typing import Any
 
+from pplightning.errors import missing_extra
+
 SCORES = ("test/accuracy", "test/feedforward_accuracy", "test/calibration_error")
 CURVES = {
     "Classifier": ("step/loss", "train/loss", "val/loss", "train/accuracy", "val/accuracy"),
@@ -50,7 +52,7 @@ def main() -> None:
     try:
         built = workspace(arguments.entity, arguments.project)
     except ModuleNotFoundError:
-        sys.exit('Error: this needs wandb-workspaces. In a clone: pip install ".[dashboard]"')
+        sys.exit(f"Error: {missing_extra('The dashboard', 'dashboard')}")
     import wandb
 
     if not wandb.login(prompt=False, verify=False):

@@ -1,6 +1,7 @@
 """A run's folder: who may write in it, and the record of how it was made."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from pplightning.errors import InputError
 from pplightning.files import write_json, write_text
+from pplightning.runs import resuming
 from pplightning.runs.job import SOURCES, Job
 
 FORMAT = 1
@@ -29,7 +31,6 @@ _RESULTS = (
     "report.html",
     *(f"{name}.csv" for name in _TABLES),
 )
-_DEFINING = ("model", "pretrain", "data", "seed", "checkpoint", "task", "input")
 _LIBRARIES = ("pplightning", "torch", "lightning", "hydra-core", "torchmetrics", "numpy", "wandb")
 
 
@@ -47,31 +48,47 @@ def claimed(job: Job, hardware: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if not job.resumed and any((folder / name).exists() for name in _RECORDS + _RESULTS):
             hint = f", or continue it with resume={folder}" if job.kind == "train" else ""
             raise InputError(f"{folder} already holds a run. Choose another folder{hint}")
-        if job.resumed and (folder / "config.yaml").is_file():
-            before = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
-            for key in _DEFINING:
-                if before.get(key) != job.config.get(key):
-                    raise InputError(
-                        f"{folder} holds a run with another {key}. Choose another folder."
-                    )
-        for leftover in folder.rglob(".*.partial") if job.resumed else ():  # of a killed process
-            leftover.unlink()
-        try:
-            yield _record(job, hardware)
-        except InputError:
-            # A command that was refused has made nothing, and may be put right and run again.
-            if not job.resumed and not any((folder / name).exists() for name in _RESULTS):
-                for name in (*_RECORDS, ".lock"):
-                    (folder / name).unlink(missing_ok=True)
-            raise
+        checksum = resuming.data_checksum(job.config)
+        if job.resumed:
+            resuming.require_same_run(job, checksum)
+            for leftover in folder.rglob(".*.partial"):  # of a killed process
+                leftover.unlink()
+        with _undone_if_refused(folder):
+            yield _record(job, hardware, checksum)
     finally:
         lock.release()
+        if [path.name for path in folder.glob("*")] == [".lock"]:
+            (folder / ".lock").unlink()  # only now: Windows cannot remove a file that is held
 
 
-def _record(job: Job, hardware: dict[str, Any]) -> dict[str, Any]:
+@contextmanager
+def _undone_if_refused(folder: Path) -> Iterator[None]:
+    """A command that is refused before it has made anything leaves the records as they were."""
+
+    def results() -> dict[Path, int]:
+        tops = [folder / name for name in _RESULTS]
+        files = (path for top in tops for path in (top, *top.rglob("*")) if path.is_file())
+        return {path: path.stat().st_mtime_ns for path in files}
+
+    paths = [folder / name for name in _RECORDS]
+    before = results()
+    records = {path: path.read_text(encoding="utf-8") for path in paths if path.is_file()}
+    try:
+        yield
+    except InputError:
+        if results() == before:
+            for path in paths:
+                if path in records:
+                    write_text(path, records[path])
+                else:
+                    path.unlink(missing_ok=True)
+        raise
+
+
+def _record(job: Job, hardware: dict[str, Any], checksum: str | None) -> dict[str, Any]:
     path = job.folder / "run.json"
     attempt = {
-        "command": f"{job.program} {shlex.join(job.overrides)}".strip(),
+        "command": f"{job.program} {shell_words(*job.overrides)}".strip(),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {"python": sys.version.split()[0]}
         | {name: metadata.version(name) for name in _LIBRARIES},
@@ -82,6 +99,9 @@ def _record(job: Job, hardware: dict[str, Any]) -> dict[str, Any]:
     if job.resumed and path.is_file():
         record = json.loads(path.read_text(encoding="utf-8"))
         record.setdefault("resumed", []).append(attempt)
+        record.pop("seconds", None)  # which only a finished run has
+    if checksum:
+        record["data_checksum"] = checksum
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     write_text(job.folder / "config.yaml", config)
     write_json(path, record)
@@ -107,4 +127,12 @@ def shown(path: Path) -> str:
 
 def argument(key: str, path: Path) -> str:
     """`key=path`, quoted for the shell where it needs that."""
-    return shlex.quote(f"{key}={shown(path)}")
+    return shell_words(f"{key}={shown(path)}")
+
+
+def shell_words(*words: str) -> str:
+    """Words as this system's shell takes them. cmd.exe knows only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    escaped = (word.replace('"', '""') for word in words)
+    return " ".join(w if re.fullmatch(r"[\w+=:./\\-]+", w) else f'"{w}"' for w in escaped)

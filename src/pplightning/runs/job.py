@@ -22,6 +22,7 @@ class Job:
     overrides: tuple[str, ...] = ()
     program: str = "python train.py"
     group: str | None = None  # the sweep that it belongs to
+    search: str | None = None  # minimize or maximize, if that sweep is a search
     resumed: bool = False
     began: float = field(default_factory=time.time)
 
@@ -49,7 +50,8 @@ class Job:
         except (OSError, ValueError, yaml.YAMLError, KeyError, TypeError):
             raise InputError(f"{folder} is not a training run: no readable config.yaml.") from None
         config["plugins"] = self.config["plugins"]
-        config.setdefault("figures", self.config["figures"])
+        for key in ("figures", "objective"):
+            config.setdefault(key, self.config[key])
         for key in self.keys:
             group, _, setting = key.partition(".")
             if group == "trainer":

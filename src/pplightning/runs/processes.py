@@ -6,6 +6,7 @@ the whole sweep again. Here each process is handed the one resolved job.
 
 import multiprocessing
 import os
+import re
 import socket
 import sys
 import threading
@@ -14,21 +15,23 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from pplightning import ranks
 from pplightning.errors import InputError, require_count
 from pplightning.runs import cluster
 from pplightning.runs.job import Job
 from pplightning.runs.signals import Stopped, stop_on_signals
 
 _GRACE_SECONDS = 10
+# torch's words for it on a GPU, on the CPU, and for a size that no machine has.
+_OUT_OF_MEMORY = re.compile("out of memory|DefaultCPUAllocator|size calculation overflowed")
 
 
 def run(job: Job, isolated: bool = False) -> None:
     """Do the job. An `isolated` one cannot take this process down, whatever happens to it."""
-    if cluster.size() > 1:
-        if not _too_small_to_split(job):
-            cluster.join()
-        else:
-            first = cluster.rank() == 0
+    cluster.join()
+    if ranks.count() > 1:
+        if _too_small_to_split(job):
+            first = ranks.rank() == 0
             cluster.leave()
             os.environ.update(RANK="0", WORLD_SIZE="1", LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
             if not first:
@@ -51,6 +54,9 @@ def explain(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return error.strerror + (f": {error.filename}" if error.filename else ".")
+    exhausted = isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error))
+    if exhausted or isinstance(error, MemoryError):
+        return "Out of memory. Lower data.batch_size, or the size of the model or of the data."
     return None
 
 
@@ -68,7 +74,7 @@ def _devices(job: Job) -> int:
 
 def _too_small_to_split(job: Job) -> bool:
     small = job.kind == "train" and (job.config["few_shot"] or job.config["data"].get("shots"))
-    if small and cluster.rank() == 0:
+    if small and ranks.rank() == 0:
         print("A few-shot fit is too small to split, so it uses one device.", file=sys.stderr)
     return bool(small)
 
@@ -103,6 +109,8 @@ def _supervise(job: Job, count: int) -> None:
                 ended.join()
                 if code := ended.exitcode:
                     how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+                    if code == -9:
+                        how += ", perhaps for lack of memory"
                     who = f"Rank {ended.name}" if count > 1 else "The job's process"
                     told = code == 1 and inbox.poll()
                     raise InputError(inbox.recv() if told else f"{who} {how}.")
@@ -131,11 +139,11 @@ def _work(job: Job, environment: dict[str, str], outbox: Connection) -> None:
     stop_on_signals()
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
-        if cluster.size() > 1:
+        cluster.join()
+        if ranks.count() > 1:
             import torch
 
-            torch.set_num_threads(max(1, torch.get_num_threads() // cluster.size()))
-        cluster.join()
+            torch.set_num_threads(max(1, torch.get_num_threads() // ranks.count()))
         _execute(job)
         cluster.leave()
     except Stopped:

@@ -15,7 +15,7 @@ from pplightning import ranks
 from pplightning.files import write_json
 from pplightning.registry import build, import_plugins
 from pplightning.report.content import Findings, format_metric
-from pplightning.runs import folder, hardware
+from pplightning.runs import folder, hardware, settings
 from pplightning.runs.job import Job
 from pplightning.runs.tracking import Tracker
 
@@ -67,6 +67,7 @@ def execute(job: Job) -> None:
     hardware.keep_freed_memory()
     sys.path.append(str(Path.cwd()))  # where a user's plugin usually lies
     import_plugins(job.config["plugins"])
+    settings.check_parts(job)
     session = Session(job, hardware.device(job.config["trainer"]["accelerator"]))
     with ExitStack() as stack:
         if ranks.rank() == 0:

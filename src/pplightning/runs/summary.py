@@ -16,6 +16,7 @@ from pplightning.runs.sweep import RECORD
 
 # The table shows the first of these groups that any job has.
 _HEADLINES = (
+    ("objective",),
     ("test/accuracy", "test/feedforward_accuracy", "val/accuracy", "morph/success"),
     ("val/loss", "train/loss"),
 )
@@ -43,6 +44,8 @@ def collect(sweep: Path) -> list[Result]:
             json.loads((path.parent / name).read_text() if finished else "{}")
             for name in ("metrics.json", "run.json")
         )
+        if "objective" in record:
+            metrics = {"objective": record["objective"]} | metrics
         paper = run.get("published", {}).get("test/accuracy")
         results.append(
             Result(path.parent, settings, record["status"], record["error"], metrics, paper)

@@ -1,20 +1,25 @@
 """A sweep's jobs: their folders, and which of them still need doing."""
 
 import json
+import math
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zlib import crc32
 
 import yaml
+from filelock import FileLock
 
+from pplightning import ranks
 from pplightning.errors import InputError
 from pplightning.files import write_json
-from pplightning.runs import cluster, processes
+from pplightning.runs import cluster, objective, processes
 from pplightning.runs.job import Job
+from pplightning.typecheck import require_type
 
 RECORD = "job.json"
 
@@ -33,7 +38,9 @@ def commands(arguments: list[str], definitions: Path) -> list[list[str]]:
         raise InputError(f"There is no sweep {names[-1]!r}. Known: {', '.join(known)}.")
     given = [a for a in arguments if a not in ("-m", "--multirun") and not a.startswith("sweep=")]
     keys = {argument.partition("=")[0] for argument in given}
-    grids = [grid.split() for grid in yaml.safe_load(path.read_text(encoding="utf-8"))]
+    lines = yaml.safe_load(path.read_bytes())
+    require_type(f"The sweep in {path}", lines, list[str])
+    grids = [line.split() for line in lines]
     return [["-m", *(o for o in grid if o.partition("=")[0] not in keys), *given] for grid in grids]
 
 
@@ -46,26 +53,42 @@ def job_name(overrides: Iterable[str]) -> str:
     return f"{re.sub(r'[^A-Za-z0-9._-]', '', readable)[:100]}_{checksum:08x}".lstrip("._")
 
 
-def run_job(job: Job) -> None:
-    """Do what is left of one job. A failure is reported and recorded, and the sweep goes on."""
+def run_job(job: Job) -> float | None:
+    """Do what is left of one job, and return its objective."""
+    cluster.join()
+    first = ranks.rank() == 0
+    # A search may draw the same settings twice at once. The second waits, and shares the result.
+    with FileLock(job.folder / ".job.lock") if first else nullcontext():
+        finished = _attempt(job, first)
+        if not (finished and first):
+            return objective.worst(job)
+        value = objective.of_job(job)
+        if job.search or job.config["objective"]:
+            _note(job, "finished", objective=value)
+    return objective.worst(job) if value is not None and math.isnan(value) else value
+
+
+def _attempt(job: Job, first: bool) -> bool:
+    """Whether the job is now finished. A failure is reported and recorded, and stops no other."""
     path, label = job.folder / RECORD, " ".join(job.overrides)
-    if path.is_file() and json.loads(path.read_text())["status"] == "finished":
+    status = ranks.from_first(first and path.is_file() and json.loads(path.read_text())["status"])
+    if status == "finished":
         print(f"Already finished: {label}")
-        return
-
-    def note(status: str, error: str | None = None) -> None:
-        if first:
-            record: dict[str, Any] = {"format": 1, "overrides": job.overrides, "status": status}
-            write_json(path, record | {"error": error})
-
-    first = cluster.rank() == 0
-    job = replace(job, resumed=path.is_file())
-    note("unfinished")
+        return True
+    if first:
+        _note(job, "unfinished")
+    error = None
     try:
-        processes.run(job, isolated=True)
-    except Exception as error:
-        message = processes.explain(error) or repr(error)
+        processes.run(replace(job, resumed=bool(status)), isolated=True)
+    except Exception as failure:
+        message = processes.explain(failure) or repr(failure)
         print(f"FAILED: {label}\n{message}", file=sys.stderr, flush=True)
-        note("failed", message.splitlines()[-1] if "Traceback" in message else message)
-    else:
-        note("finished")
+        error = message.splitlines()[-1] if "Traceback" in message else message
+    if first:
+        _note(job, "finished" if error is None else "failed", error=error)
+    return error is None
+
+
+def _note(job: Job, status: str, **more: Any) -> None:
+    record = {"format": 1, "overrides": job.overrides, "status": status, "error": None}
+    write_json(job.folder / RECORD, record | more)

@@ -4,7 +4,6 @@ import io
 import os
 import re
 import secrets
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,8 @@ from pplightning.errors import InputError
 from pplightning.files import write_text
 from pplightning.registry import register
 from pplightning.report.content import Example, Findings
+from pplightning.runs import objective
+from pplightning.runs.folder import shell_words
 from pplightning.runs.job import Job
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class WandbTracker(Tracker):
         project: str,
         entity: str | None = None,
         group: str | None = None,
-        tags: Sequence[str] = (),
+        tags: Sequence[str | float] = (),
         mode: str | None = None,
         log_checkpoint: bool = False,
     ) -> None:
@@ -70,17 +71,21 @@ class WandbTracker(Tracker):
             mode = "offline"
         # A resumed run carries on in the W&B run that it began.
         stored = job.folder / "wandb" / "id"
-        if not (job.resumed and stored.is_file()):
-            write_text(stored, secrets.token_hex(6))
-        self.folder = job.folder
+        name = stored.read_text() if job.resumed and stored.is_file() else secrets.token_hex(6)
+        # Under `wandb agent`, the agent chooses all three, so a stored name has all three.
+        by_agent = "WANDB_SWEEP_ID" in os.environ
+        entity, project, run_id = (
+            name.split("/") if "/" in name else (self.entity, self.project, name)
+        )
+        self.job = job
         try:
             self.run = wandb.init(
-                id=stored.read_text(),
-                resume="allow" if mode == "online" else None,
+                id=None if by_agent else run_id,
+                resume="allow",  # offline too, or syncing would replace the earlier curves
                 mode=mode,
                 dir=job.folder,
-                project=self.project,
-                entity=self.entity,
+                project=None if by_agent else project,
+                entity=None if by_agent else entity or None,
                 group=self.group or job.group,
                 tags=[str(tag) for tag in self.tags],
                 name=job.folder.name,
@@ -92,13 +97,15 @@ class WandbTracker(Tracker):
             raise InputError(f"W&B: {error}. logger.mode=offline needs no server.") from None
         failed, files = 1, Path(self.run.settings.sync_dir)
         try:
+            chosen = f"{self.run.entity or ''}/{self.run.project}/{self.run.id}"
+            write_text(stored, chosen if by_agent else name)
             yield
             failed = 0
         finally:
             self.run.finish(exit_code=failed)
             wandb.teardown()
             if mode in ("offline", "dryrun"):
-                print(f"To upload this run: wandb sync {shlex.quote(str(files))}", file=sys.stderr)
+                print(f"To upload this run: wandb sync {shell_words(str(files))}", file=sys.stderr)
 
     def lightning_logger(self, stage: str) -> "Logger":
         from lightning.pytorch.loggers import WandbLogger
@@ -117,7 +124,7 @@ class WandbTracker(Tracker):
                 wandb.Image(_opened(picture.frames[0]), caption=picture.title)
                 if len(picture.frames) == 1
                 else wandb.Video(
-                    str(self.folder / "figures" / f"{picture.name}.gif"),
+                    str(self.job.folder / "figures" / f"{picture.name}.gif"),
                     picture.title,
                     format="gif",
                 )
@@ -134,6 +141,8 @@ class WandbTracker(Tracker):
             record["predictions"] = wandb.Table(columns, data=rows)
         # The best epoch's values belong in the summary, and not at the end of their curves.
         final = {k: v for k, v in findings.metrics.items() if not k.startswith(("train/", "val/"))}
+        if (value := objective.value(self.job.config["objective"], findings.metrics)) is not None:
+            final["objective"] = value
         self.run.log(record | final)
         self.run.summary.update(findings.metrics)
 

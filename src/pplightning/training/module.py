@@ -20,7 +20,7 @@ from pplightning.errors import InputError, require_share
 from pplightning.inference import Observation
 from pplightning.models import storage
 from pplightning.models.classifier import Classifier, Stored
-from pplightning.registry import _PARTS, Spec, build, construct
+from pplightning.registry import Spec, construct, find
 from pplightning.report.content import Findings
 from pplightning.training.batches import check_batch, seeded, unpack
 from pplightning.training.metrics import EpochMetrics
@@ -53,9 +53,7 @@ class Model(ABC):
 
 def build_model(spec: Spec, data: Data, **extras: Any) -> Model:
     """The model that a config describes."""
-    part = _PARTS.get(str(spec.get("part")))
-    if part is None or not issubclass(part, Model):
-        return build(spec, Model)
+    part = find(spec, Model)
     return part.for_data(data, **{k: v for k, v in spec.items() if k != "part"}, **extras)
 
 
