@@ -12,6 +12,12 @@ name: ${task.part}
 checkpoint: ???
 input: null  # a file or folder; without it, a split of the run's own data
 split: test
+data:        # how to read a table of sequences, where the file alone does not say
+  time: null
+  channels: null
+  label: null
+  id: null
+  steps: null
 
 hydra:
   help:

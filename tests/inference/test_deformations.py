@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from pplightning.methods.fewshot.experts import Exemplars
 from scipy import stats
 
 from pplightning.inference import Block, Engine, FreeEnergy, Observation, State
@@ -10,7 +11,6 @@ from pplightning.inference.likelihoods import CorrelatedGaussian, Gaussian
 from pplightning.inference.priors import Normal
 from pplightning.inference.solvers import GaussNewton
 from pplightning.inference.starts import Bank
-from pplightning.methods.fewshot.experts import Exemplars
 
 T = torch.linspace(0, 1, 80)
 WAVES = torch.stack([torch.sin(6 * T), torch.cos(9 * T) * T])[None]

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pplightning.inference.filters import blurred, moved
+
 SEVERITIES = (1, 2, 3)
 
 
@@ -77,9 +79,7 @@ def clutter(x: Tensor, count: float) -> Tensor:
 
 
 def blur(x: Tensor, deviation: float) -> Tensor:
-    taps = (-0.5 * (torch.arange(-5, 6) / deviation).square()).softmax(0)
-    kernel = (taps * taps[:, None]).expand(x.shape[1], 1, -1, -1)
-    return functional.conv2d(functional.pad(x, [5] * 4, "replicate"), kernel, groups=x.shape[1])
+    return blurred(functional.pad(x, [5] * 4, "replicate"), deviation)[..., 5:-5, 5:-5]
 
 
 def low_contrast(x: Tensor, contrast: float) -> Tensor:
@@ -93,10 +93,7 @@ def uneven_light(x: Tensor, strength: float) -> Tensor:
 
 
 def _moved(x: Tensor, angle: Tensor, scale: Tensor, right: Tensor, below: Tensor) -> Tensor:
-    cos, sin = angle.cos() / scale, angle.sin() / scale
-    maps = torch.cat([cos, -sin, right, sin, cos, below], 1).view(-1, 2, 3)
-    grid = functional.affine_grid(maps, list(x.shape), align_corners=False)
-    return functional.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    return moved(x, torch.cat([right, below, angle, -scale.log()], 1).flatten(1))
 
 
 def shift(x: Tensor, share: float) -> Tensor:

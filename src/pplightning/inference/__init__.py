@@ -1,14 +1,14 @@
 """The inference engine: move latent causes until they explain the input.
 
-    F(z, θ) = −log p(x | deform(generate(z), θ), precision) − log p(z) − log p(θ)
+    F(latents) = Σ precision · term(latents, input)
 
 Importing this package registers its parts.
 """
 
 from pplightning.inference import deformations, likelihoods, priors, robust, solvers, starts
-from pplightning.inference.belief import Belief, Status, Trace
+from pplightning.inference.belief import Account, Belief, Solution, Status, Trace
 from pplightning.inference.engine import Block, Engine
-from pplightning.inference.objective import FreeEnergy
+from pplightning.inference.free_energy import FreeEnergy
 from pplightning.inference.parts import (
     ClosedForm,
     Deformation,
@@ -18,9 +18,12 @@ from pplightning.inference.parts import (
     Solver,
     Start,
 )
+from pplightning.inference.spec import Inference
 from pplightning.inference.state import Observation, State
+from pplightning.inference.terms import Reconstruction, Term
 
 __all__ = [
+    "Account",
     "Belief",
     "Block",
     "ClosedForm",
@@ -28,13 +31,17 @@ __all__ = [
     "Engine",
     "FreeEnergy",
     "Generator",
+    "Inference",
     "Likelihood",
     "Observation",
     "Prior",
+    "Reconstruction",
+    "Solution",
     "Solver",
     "Start",
     "State",
     "Status",
+    "Term",
     "Trace",
     "deformations",
     "likelihoods",

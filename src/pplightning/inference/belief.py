@@ -1,7 +1,7 @@
 """What inference returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -30,6 +30,7 @@ class Trace:
 
     latents: dict[str, Tensor]
     free_energy: Tensor
+    energies: dict[str, Tensor]  # each term's part of it
     prediction: Tensor
     probabilities: Tensor | None = None  # (sample, iteration, class), from a classifier
 
@@ -42,12 +43,31 @@ class Solution:
     free_energy: Tensor  # (sample, hypothesis)
     status: Tensor  # (sample,) of Status
     iterations: Tensor  # (sample,)
-    prediction: Tensor | None = None  # where the updates had to compute it anyway
+    energies: dict[str, Tensor]  # each term's part of the free energy
+    # If asked for: the same at the start and after every iteration.
+    history: tuple["Solution", ...] = ()
+
+
+@dataclass(frozen=True)
+class Account:
+    """What one term makes of an input: (sample, hypothesis, ...), or None where it has no such thing.
+
+    An `error` in the input's layout says where in the input the term's energy comes from.
+    """
+
+    prediction: Tensor | None = None
+    error: Tensor | None = None  # zero where unobserved
+    precision: Tensor | None = None  # the weight of each error; zero where unobserved
+    examples: Tensor | None = None  # the numbers of the stored examples it drew on, most used first
+    energy: Tensor | None = None  # its part of the free energy, which the engine fills in
 
 
 @dataclass(frozen=True)
 class Belief:
-    """The explanations of some inputs, in the model's own units and layout."""
+    """The explanations of some inputs, in the model's own units and layout.
+
+    `prediction`, `error` and `precision` are those of the first of its `terms`.
+    """
 
     observed: Tensor  # (sample, *input)
     hypotheses: Tensor  # (sample, hypothesis): what each slot stands for
@@ -58,8 +78,14 @@ class Belief:
     free_energy: Tensor  # (sample, hypothesis), in nats
     status: Tensor  # (sample,) of Status
     iterations: Tensor  # (sample,)
+    terms: dict[str, Account] = field(default_factory=dict)
     trace: Trace | None = None
     probabilities: Tensor | None = None  # (sample, class), from a classifier
+
+    @property
+    def state(self) -> State:
+        """Where inference ended, to go on from."""
+        return State(self.hypotheses, self.latents)
 
     def best(self, values: Tensor) -> Tensor:
         """Each sample's entry for its lowest free energy: (sample, hypothesis, …) → (sample, …)."""
@@ -72,15 +98,21 @@ class Belief:
 
 
 def concatenate(chunks: Sequence[T], device: torch.device | str = "cpu") -> T:
-    """Join results along the sample axis: tensors, or dicts and dataclasses of them."""
-    parts: Sequence[Any] = chunks
-    first = parts[0]
-    joined: Any = None
+    """Join results along the sample axis."""
+    return map_tensors(lambda *parts: torch.cat([part.to(device) for part in parts]), *chunks)
+
+
+def map_tensors(function: Callable[..., Tensor], first: T, *others: T) -> T:
+    """Apply `function` to the matching tensors within alike dicts, tuples and dataclasses."""
+    parts: tuple[Any, ...] = (first, *others)
+    mapped: Any = first
     if isinstance(first, Tensor):
-        joined = torch.cat([part.to(device) for part in parts])
+        mapped = function(*parts)
     elif isinstance(first, dict):
-        joined = {key: concatenate([part[key] for part in parts], device) for key in first}
+        mapped = {key: map_tensors(function, *(part[key] for part in parts)) for key in first}
+    elif isinstance(first, tuple):
+        mapped = tuple(map_tensors(function, *column) for column in zip(*parts, strict=True))
     elif is_dataclass(first):
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(first))
-        joined = parts[0].__class__(*(concatenate(column, device) for column in columns))
-    return joined
+        columns = ([getattr(part, f.name) for part in parts] for f in fields(first) if f.init)
+        mapped = parts[0].__class__(*(map_tensors(function, *column) for column in columns))
+    return mapped

@@ -43,8 +43,8 @@ class CorrelatedGaussian(Likelihood):
     """
 
     def __init__(self, covariance: Tensor) -> None:
-        self.covariance = covariance.double()
-        self.whitener = self._whitener(self.covariance).to(covariance.dtype)
+        self.covariance = covariance.cpu().double()  # not every device has float64
+        self.whitener = self._whitener(self.covariance).to(covariance)
 
     @staticmethod
     def _whitener(covariance: Tensor) -> Tensor:
@@ -56,10 +56,10 @@ class CorrelatedGaussian(Likelihood):
         errors = errors.flatten(2)
         white = errors @ self.whitener
         if observed.mask is not None:
-            masks = observed.mask.flatten(1)
+            masks = observed.mask.flatten(1).cpu()
             for sample in (~masks.all(1)).nonzero()[:, 0].tolist():
                 seen = masks[sample].nonzero()[:, 0]
-                own = self._whitener(self.covariance[seen][:, seen]).to(errors.dtype)
+                own = self._whitener(self.covariance[seen][:, seen]).to(errors)
                 whole = (masks.shape[1] / max(1, len(seen))) ** 0.5
                 white[sample] = 0
                 white[sample, :, : len(seen)] = errors[sample][:, seen] @ (own * whole)

@@ -11,7 +11,7 @@ from pplightning.errors import InputError
 from pplightning.inference.state import Observation, State
 
 if TYPE_CHECKING:
-    from pplightning.inference.objective import FreeEnergy
+    from pplightning.inference.free_energy import FreeEnergy
 
 
 class Generator(ABC):

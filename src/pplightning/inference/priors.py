@@ -39,7 +39,7 @@ class Simplex(Flat):
 class Sparse(Prior):
     """−log p(z) = weight · Σ z, for z ≥ 0. With Euler steps, this is ISTA."""
 
-    def __init__(self, weight: float) -> None:
+    def __init__(self, weight: float = 0.0) -> None:
         self.weight = weight
 
     def energy(self, value: Tensor) -> Tensor:

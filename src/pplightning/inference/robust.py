@@ -1,24 +1,23 @@
 """A likelihood for images that are damaged in unknown ways."""
 
 import math
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pplightning.inference.filters import constant
 from pplightning.inference.parts import Likelihood
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
 
 
-@lru_cache
+@constant
 def _intervals(length: int) -> Tensor:
     """(interval, pixel) indicators of the runs of 2 to 7 twelfths of an axis."""
     edges, pixels = (torch.arange(13) * length / 12).round(), torch.arange(length)
-    with torch.inference_mode(False):
-        runs = [(edges[a], edges[a + n]) for n in range(2, 8) for a in range(13 - n)]
-        return torch.stack([(pixels >= first) & (pixels < end) for first, end in runs]).float()
+    runs = [(edges[a], edges[a + n]) for n in range(2, 8) for a in range(13 - n)]
+    return torch.stack([(pixels >= first) & (pixels < end) for first, end in runs])
 
 
 @register("robust")
@@ -48,7 +47,7 @@ class Robust(Likelihood):
         logs = observed.masked((inlier + rate).log())
 
         x = observed.values
-        down, across = (_intervals(side).to(x) for side in x.shape[2:])
+        down, across = (_intervals(x, side) for side in x.shape[2:])
         seen = torch.ones_like(x) if observed.mask is None else observed.mask.to(x)
         count, total, power = (down @ part @ across.T for part in (seen, x, x * x))
         spread = (power - total.square() / count.clamp(min=1)) / count.clamp(min=1)
@@ -72,6 +71,6 @@ class Robust(Likelihood):
 
     def precision(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
         variance, inlier, _, odds = self._terms(prediction, state, observed)
-        down, across = (_intervals(side).to(odds) for side in prediction.shape[3:])
+        down, across = (_intervals(odds, side) for side in prediction.shape[3:])
         boxes = functional.pad(odds.flatten(2), (1, 0)).softmax(2)[..., 1:].view(odds.shape)
         return (1 - down.T @ boxes @ across).clamp(min=1e-6)[:, :, None] * inlier / variance

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pplightning.errors import InputError
-from pplightning.inference.objective import FreeEnergy
+from pplightning.inference.free_energy import FreeEnergy
 from pplightning.inference.parts import ClosedForm, Solver
 from pplightning.inference.priors import Normal
 from pplightning.inference.state import Observation, State
@@ -81,7 +81,7 @@ class GaussNewton(ClosedForm):
         prediction: Tensor,
     ) -> Tensor:
         deformation = next((d for d in objective.deformations if d.block == block), None)
-        prior, value = objective.priors[block], state.latents[block]
+        prior, value = objective.priors.get(block), state.latents[block]
         if deformation is None or not isinstance(prior, Normal):
             raise InputError(f"gauss_newton needs {block!r} to be a deformation's, and normal.")
         curvature, pull = deformation.normal_equations(

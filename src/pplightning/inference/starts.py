@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from pplightning.errors import require_count
 from pplightning.inference.filters import blurred
-from pplightning.inference.objective import FreeEnergy
+from pplightning.inference.free_energy import FreeEnergy
 from pplightning.inference.parts import Start
 from pplightning.inference.state import Observation, State
+from pplightning.inference.terms import Surprise
 from pplightning.registry import register
 
 _AT_ONCE = 1_000_000  # predicted values, so that filling a bank takes little more than the bank
@@ -22,6 +23,19 @@ class Guess(Start):
 
     def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
         return objective.generator.guess(observed)
+
+
+@register("numbered")
+class Numbered(Start):
+    """That many hypotheses, such as one a class. Their terms start the latents."""
+
+    def __init__(self, hypotheses: int) -> None:
+        require_count("The start's hypotheses", hypotheses)
+        self.hypotheses = hypotheses
+
+    def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
+        numbers = torch.arange(self.hypotheses, device=observed.values.device)
+        return State(numbers.expand(len(observed), -1), {})
 
 
 @dataclass(frozen=True)
@@ -85,7 +99,9 @@ class Bank(Start):
         each = max(1, _AT_ONCE // (state.hypotheses.shape[1] * like[0].numel()))
         parts = (state[first : first + each] for first in range(0, self.draws, each))
         predictions = torch.cat([objective.predict(p, blank) for p in parts]).flatten(0, 1)[None]
-        surprise = objective.plus_priors(like.new_zeros(state.hypotheses.shape), state).flatten()
+        priors = {k: t for k, t in objective.active.items() if isinstance(t, Surprise)}
+        costs = (objective.weighted(k, t.energy(state, blank)) for k, t in priors.items())
+        surprise = sum(costs, like.new_zeros(state.hypotheses.shape)).flatten()
         white = objective.likelihood.whiten(predictions, blank)[0]
         offset = 0.5 * torch.linalg.vector_norm(white, dim=1).square() + surprise
         return _Contents(state.latents, predictions, surprise, white, offset)
@@ -114,7 +130,8 @@ class PoseBank(Start):
 
     @staticmethod
     def _pattern(images: Tensor) -> Tensor:
-        band = blurred(images, 0.9, 2) - blurred(images, 2.5, 2)
+        half = [-(-side // 2) for side in images.shape[-2:]]
+        band = blurred(images, 0.9, half) - blurred(images, 2.5, half)
         return functional.normalize(band.flatten(-3), dim=-1)
 
     def __call__(self, objective: FreeEnergy, observed: Observation) -> State:

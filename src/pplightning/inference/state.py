@@ -1,25 +1,44 @@
 """What inference is given, and what it moves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Observation:
-    """Inputs (sample, *input), and a mask of that shape, true where they were observed."""
+    """Inputs (sample, *input), and a mask of that shape, true where they were observed.
+
+    `features` are other descriptions of the same samples, such as a backbone's, for the terms that
+    predict those. Each leads with the sample axis.
+    """
 
     values: Tensor
     mask: Tensor | None = None
+    features: dict[str, Tensor] = field(default_factory=dict)
+    _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.values)
 
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Observation":
+        mask = None if self.mask is None else function(self.mask)
+        features = {name: function(value) for name, value in self.features.items()}
+        return Observation(function(self.values), mask, features)
+
     def __getitem__(self, samples: Tensor | slice) -> "Observation":
-        return Observation(self.values[samples], None if self.mask is None else self.mask[samples])
+        return self.map(lambda tensor: tensor[samples])
+
+    def once(self, key: object, compute: Callable[[], T]) -> T:
+        """Something that depends on these samples and a frozen model alone, computed once."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
 
     def filled(self) -> Tensor:
         """Images with each channel's average where nothing was observed."""
@@ -53,11 +72,14 @@ class State:
 
     `hypotheses` says what each slot stands for, such as an expert's number. `latents` holds the
     named blocks, and `memory` whatever the engine and its solvers carry from step to step.
+    `iteration` is the number of updates so far.
     """
 
     hypotheses: Tensor
     latents: dict[str, Tensor]
     memory: dict[str, Tensor] = field(default_factory=dict)
+    iteration: int = 0
+    kept: dict[object, Any] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, **latents: Tensor) -> Self:
@@ -66,8 +88,17 @@ class State:
         samples, count = first.shape[:2]
         return cls(torch.arange(count, device=first.device).expand(samples, count), latents)
 
-    def with_latents(self, latents: dict[str, Tensor]) -> Self:
-        return replace(self, latents=self.latents | latents)
+    def with_latents(self, latents: dict[str, Tensor]) -> "State":
+        kept: dict[object, Any] | None = None if self.kept is None else {}
+        return State(self.hypotheses, self.latents | latents, self.memory, self.iteration, kept)
+
+    def once(self, key: object, compute: Callable[[], T]) -> T:
+        """Within the engine, this is computed once for these latents, and shared by all who ask."""
+        if self.kept is None:
+            return compute()
+        if key not in self.kept:
+            self.kept[key] = compute()
+        return self.kept[key]
 
     def map(self, function: Callable[..., Tensor], *others: "State") -> "State":
         """Apply `function` to each tensor, together with the same tensor of the other states."""
@@ -75,6 +106,7 @@ class State:
             function(self.hypotheses, *(other.hypotheses for other in others)),
             {k: function(v, *(o.latents[k] for o in others)) for k, v in self.latents.items()},
             {k: function(v, *(o.memory[k] for o in others)) for k, v in self.memory.items()},
+            self.iteration,
         )
 
     def __getitem__(self, samples: Tensor | slice) -> "State":

@@ -1,9 +1,11 @@
 """The preprocessing that a model carries with it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pplightning.inference import Observation
@@ -17,6 +19,7 @@ class Inputs(ABC):
 
     style: Style
     shape: tuple[int, ...]  # of one sample, as the model sees it
+    names: Sequence[str] | None = None  # of a sequence's channels
 
     @abstractmethod
     def check(self, x: Any, mask: Any = None) -> tuple[Samples, Samples | None]:
@@ -30,10 +33,13 @@ class Inputs(ABC):
         """(..., *shape) → images (..., height, width, channels) or (..., channels, time)."""
         return values.cpu().numpy()
 
-    def drawable_with_gaps(self, values: Tensor, gaps: Tensor) -> np.ndarray:
-        """One sample, without its unobserved values where a drawing can leave them out."""
-        return self.drawable(values.masked_fill(gaps, np.nan) if self.style == "series" else values)
-
 
 def take(x: Samples, indices: np.ndarray) -> Samples:
     return x[indices] if isinstance(x, np.ndarray) else [x[index] for index in indices]
+
+
+def plain(x: Any) -> Any:
+    """A tensor as a NumPy array, from any device. Anything else stays as it is."""
+    if not isinstance(x, Tensor):
+        return x
+    return (x.float() if x.dtype in (torch.bfloat16, torch.half) else x).numpy(force=True)

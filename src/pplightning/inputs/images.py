@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.inputs import ink
-from pplightning.inputs.base import Inputs, Samples
+from pplightning.inputs.base import Inputs, Samples, plain
 from pplightning.registry import Spec, register
 
 _LUMA = (0.299, 0.587, 0.114)
+_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of images of 1, 8, 10, 12, 14 and 16 bits
 _LAYOUT = "(n, height, width) or (n, height, width, channels)"
 
 
@@ -42,7 +44,9 @@ class ImageInputs(Inputs):
         return {"part": "image_inputs", "shape": [3 if colour else 1, size, size]}
 
     def check(self, x: Any, mask: Any = None) -> tuple[Samples, Samples | None]:
-        if isinstance(x, list | tuple) and len({np.shape(image) for image in x}) > 1:
+        x = [_array(image) for image in x] if isinstance(x, list | tuple) else _array(x)
+        mask = None if mask is None else _array(mask)
+        if isinstance(x, list) and len({(image.shape, image.dtype) for image in x}) > 1:
             if mask is not None:
                 raise InputError("A mask needs images that are all of the model's size.")
             return [check_images(np.asarray(one)[None], i)[0] for i, one in enumerate(x)], None
@@ -73,9 +77,8 @@ class ImageInputs(Inputs):
 
     def conform(self, images: np.ndarray, seen: Tensor | None = None) -> Tensor:
         """(n, any height, any width, 1 to 4 channels) → (n, channels, height, width)."""
-        top = {"uint16": 65535, "bool": 1}.get(images.dtype.name, 255)
         values = torch.from_numpy(images.astype(np.float32)).permute(0, 3, 1, 2)
-        values = _opaque(values if images.dtype.kind == "f" else values / top)
+        values = _opaque(values / 255 if images.dtype == np.uint8 else values)
         if values.shape[1] > self.channels:
             values = torch.einsum("nchw,c->nhw", values, torch.tensor(_LUMA))[:, None]
         size = (self.height, self.width)
@@ -108,6 +111,19 @@ class RowInputs(ImageInputs):
         return values.mT[..., None].cpu().numpy()
 
 
+def _array(images: Any) -> np.ndarray:
+    """From arrays, tensors and Pillow's images. Channels come last, wherever they were."""
+    if isinstance(images, Image.Image) and images.mode not in ("L", "RGB", "I;16", "I", "F"):
+        images = images.convert("RGBA" if images.has_transparency_data else "RGB")
+    if isinstance(images, Image.Image) and images.mode == "F":
+        return in_unit_range(np.asarray(images)[None])[0]
+    if not isinstance(images, Tensor):
+        return np.asarray(images)
+    values = plain(images)
+    first = values.ndim > 2 and values.shape[-3] <= 4 < values.shape[-1]
+    return np.moveaxis(values, -3, -1) if first else values
+
+
 def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
     """(n, height, width, channels) with a known range. `first` numbers the first image."""
     if images.dtype.kind not in "buif":
@@ -120,18 +136,26 @@ def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
     if not images.size:
         raise InputError("There are no images.")
     images = images if images.ndim == 4 else images[..., None]
-    if images.dtype.name not in ("uint8", "uint16", "bool"):
-        top = 1 if images.dtype.kind == "f" else 255
-        low, high = images.min((1, 2, 3)), images.max((1, 2, 3))
-        # The slack admits the rounding left by a resize or a filter.
-        for bad in np.flatnonzero(~((low >= -1e-3) & (high <= top + 1e-3)))[:1]:
-            if not np.isfinite(images[bad]).all():
-                raise InputError(f"Image {first + bad} has a value that is not finite.")
-            raise InputError(
-                f"Image {first + bad} has values from {low[bad]:.4g} to {high[bad]:.4g}. "
-                "Images must be integers from 0 to 255 or floats from 0 to 1."
-            )
-    return images
+    if images.dtype.kind == "b" or (images.dtype == np.uint8 and 1 not in images.max((1, 2, 3))):
+        return images
+    top = 1 if images.dtype.kind == "f" else _WHITES[-1]
+    low, high = images.min((1, 2, 3)), images.max((1, 2, 3))
+    # The slack admits the rounding left by a resize or a filter.
+    for bad in np.flatnonzero(~((low >= -1e-3) & (high <= top + 1e-3)))[:1]:
+        if not np.isfinite(images[bad]).all():
+            raise InputError(f"Image {first + bad} has a value that is not finite.")
+        raise InputError(
+            f"Image {first + bad} has values from {low[bad]:.4g} to {high[bad]:.4g}. "
+            "Images must be integers of up to 16 bits, such as 0 to 255, or floats from 0 to 1."
+        )
+    return images if images.dtype.kind == "f" else in_unit_range(images)
+
+
+def in_unit_range(images: np.ndarray) -> np.ndarray:
+    """Each of (n, ...) over the white of the fewest bits that hold it, whatever type it came in."""
+    highest = images.max(tuple(range(1, images.ndim)), keepdims=True)
+    whites = np.array(_WHITES, np.float32)
+    return images.astype(np.float32) / whites[np.searchsorted(whites[:-1], highest / 1.001)]
 
 
 def _opaque(values: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pplightning.errors import InputError
 from pplightning.inference import Observation
-from pplightning.inputs.base import Inputs, Samples, Style
+from pplightning.inputs.base import Inputs, Samples, Style, plain
 from pplightning.registry import Spec, register
 
 MAX_CHANNELS = 256
@@ -25,6 +25,7 @@ def check_sequences(
     x: Any, channels: int | None, mask: Any = None, gaps: bool = True
 ) -> list[np.ndarray]:
     """Each sample as floats (channels, time), with NaN where it is unobserved."""
+    x, mask = plain(x), plain(mask)
     if isinstance(x, np.ndarray) and x.dtype != object and x.ndim not in (2, 3):
         raise InputError(f"Sequences must be (n, channels, time), not of shape {x.shape}.")
     if not hasattr(x, "__len__") or not len(x):
@@ -34,13 +35,18 @@ def check_sequences(
     checked = []
     for number, sample in enumerate(x.to_numpy() if hasattr(x, "to_numpy") else x):
         try:
-            values = np.asarray(sample, np.float64)
+            values = np.asarray(plain(sample), np.float64)
             values = values[None] if values.ndim == 1 else values
             if mask is not None:
                 seen = np.broadcast_to(np.asarray(mask[number], bool), values.shape)
                 if not gaps and not np.isfinite(values[seen]).all():
                     raise ValueError("it has a value that is not finite")
                 values = np.where(seen, values, np.nan)
+            if channels is None and values.ndim == 2 and 5 > values.shape[1] < len(values) / 3:
+                raise ValueError(
+                    f"its shape {values.shape} looks like (time, channels). "
+                    "The order is (n, channels, time): use x.transpose(0, 2, 1)"
+                )
             channels = channels or len(values)
             _check_one(values, channels, gaps or mask is not None)
         except (TypeError, ValueError) as error:

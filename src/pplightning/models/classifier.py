@@ -1,24 +1,42 @@
 """What every trained classifier offers."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pplightning.errors import InputError
-from pplightning.inference import Belief, Engine, Generator, Likelihood, Observation, State
+from pplightning.inference import (
+    Belief,
+    Engine,
+    Generator,
+    Inference,
+    Likelihood,
+    Observation,
+    Solution,
+    State,
+    Term,
+)
 from pplightning.inference.belief import concatenate
 from pplightning.inference.filters import levelled
 from pplightning.inputs.base import Inputs
+from pplightning.models.calibration import Calibration, fitted_sharpness
+from pplightning.models.labels import check_labels, class_numbers, label_array
 from pplightning.registry import Spec, build
 
+if TYPE_CHECKING:
+    from pplightning.report.content import Look, Picture
+
 T = TypeVar("T")
+_DEVICE_CHUNKS = 16  # a GPU takes this many of a CPU's chunks at once
 
 
 @dataclass(frozen=True)
@@ -29,18 +47,12 @@ class Readout:
     unknown: Tensor | None = None  # (sample,): whether that is past the model's threshold
 
 
-def label_array(labels: Sequence[Any]) -> np.ndarray:
-    """Labels as they were given: NumPy would turn numbers among text into text."""
-    for label in labels:
-        if not isinstance(label, str | int | float):
-            raise InputError(f"A label is text or a number, not {label!r}.")
-    return np.array(labels, object if len({type(label) for label in labels}) > 1 else None)
-
-
 class Stored(nn.Module):
     """A model that a checkpoint can hold: `spec` rebuilds it, and its state dict fills it."""
 
     spec: Spec
+    calibration = Calibration()
+    chunk = 256  # samples at a time on a CPU; memory depends on this, and results do not
 
     def __init__(self, inputs: Spec) -> None:
         super().__init__()
@@ -50,11 +62,45 @@ class Stored(nn.Module):
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
 
+    def observe(self, x: Any, mask: Any = None) -> Iterator[Observation]:
+        """Check raw input, then preprocess it chunk by chunk onto the model's device."""
+        samples, masks = self.inputs.check(x, mask)
+        device = self.device
+        size = self.chunk * (1 if device.type == "cpu" else _DEVICE_CHUNKS)
+        for first in range(0, len(samples), size):
+            rows = slice(first, first + size)
+            chunk = self.inputs.observe(samples[rows], None if masks is None else masks[rows])
+            if chunk.mask is not None:
+                for blank in (~chunk.mask.flatten(1).any(1)).nonzero()[:1]:
+                    raise InputError(f"Sample {first + int(blank)} has no observed value.")
+            yield self.prepared(chunk.map(lambda tensor: tensor.to(device)))
+
+    def prepared(self, observed: Observation) -> Observation:
+        """A chunk in the model's layout and on its device, as the model reads it."""
+        return observed
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """No dropout, no moving statistics and full precision, whatever the caller is doing."""
+        kind = self.device.type
+        changes = [(module, "training", False) for module in self.modules() if module.training]
+        if kind == "cuda":  # cuDNN would round to TF32
+            layers = torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+            changes += [(layer, "fp32_precision", "ieee") for layer in layers]  # type: ignore[misc]
+        with ExitStack() as undo, torch.no_grad(), torch.autocast(kind, enabled=False):
+            for holder, name, value in changes:
+                if (usual := getattr(holder, name)) != value:
+                    undo.callback(setattr, holder, name, usual)
+                    setattr(holder, name, value)
+            yield
+
+    def portraits(self, x: Any, targets: np.ndarray | None) -> list["Picture"]:
+        """Figures of what the model has learnt, for its run's report, given samples to show."""
+        return []
+
 
 class Classifier(Stored, ABC):
-    """Takes raw input, as NumPy arrays, and names its class."""
-
-    chunk = 256  # samples at a time; memory depends on this, and results do not
+    """Takes raw input, as NumPy arrays or tensors, and names its class."""
 
     def __init__(self, inputs: Spec, classes: Sequence[Any]) -> None:
         super().__init__(inputs)
@@ -73,9 +119,12 @@ class Classifier(Stored, ABC):
         return self.classify(x).probabilities.numpy()
 
     def classify(self, x: Any, mask: Any = None) -> Readout:
-        """Class probabilities and, from a generative model, the free energy."""
+        """Class probabilities and, from a generative model, the free energy and unknown score."""
+        return self._by_chunks(self.read, x, mask)
+
+    def _by_chunks(self, read: Callable[[Observation], Readout], x: Any, mask: Any) -> Readout:
         with self.evaluating():
-            readout = concatenate([self.read(chunk) for chunk in self.observe(x, mask)])
+            readout = concatenate([concatenate([read(chunk)]) for chunk in self.observe(x, mask)])
         for bad in readout.probabilities.isnan().any(1).nonzero()[:1]:
             raise InputError(f"The model's output for sample {int(bad)} is not finite.")
         return readout
@@ -83,49 +132,85 @@ class Classifier(Stored, ABC):
     def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
         raise InputError(f"A {self.spec['part']} model is not generative, so it cannot explain.")
 
-    def observe(self, x: Any, mask: Any = None) -> Iterator[Observation]:
-        """Check raw input, then preprocess it chunk by chunk onto the model's device."""
-        samples, masks = self.inputs.check(x, mask)
-        device = self.device
-        for first in range(0, len(samples), self.chunk):
-            rows = slice(first, first + self.chunk)
-            chunk = self.inputs.observe(samples[rows], None if masks is None else masks[rows])
-            seen = None if chunk.mask is None else chunk.mask.to(device)
-            if seen is not None:
-                for blank in (~seen.flatten(1).any(1)).nonzero()[:1]:
-                    raise InputError(f"Sample {first + int(blank)} has no observed value.")
-            yield Observation(chunk.values.to(device), seen)
+    def calibrate(self, x: Any, y: Any) -> Self:
+        """Fit the confidence, and the limit for unknown inputs, on samples it did not train on."""
+        readout = self.classify(x)
+        targets = torch.from_numpy(class_numbers(check_labels(y, len(x)), self.classes))
+        if not (known := targets >= 0).any():
+            raise InputError("None of the labels to calibrate on is one of the model's classes.")
+        more = fitted_sharpness(readout.probabilities[known], targets[known])
+        scores = readout.unknown_score
+        threshold = None if scores is None else self.threshold_for(scores[known])
+        self.calibration = Calibration(self.calibration.sharpness * more, threshold)
+        return self
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """No dropout, no moving statistics and full precision, whatever the caller is doing."""
-        training = [module for module in self.modules() if module.training]
-        for module in training:
-            module.training = False
-        try:
-            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-                yield
-        finally:
-            for module in training:
-                module.training = True
+    def threshold_for(self, scores: Tensor) -> float:
+        """Halfway from the unknown scores of nearly all known inputs to that of a constant, 1."""
+        usual = scores.quantile(0.95).item()
+        return max(usual, (usual + 1) / 2)
 
 
 class GenerativeClassifier(Classifier):
     """Reads the class from the explanations that the engine finds.
 
-    `inference` describes the engine, as a file of `conf/inference` does, and may be replaced.
+    A subclass has a `generator` and a `likelihood`, or `terms`, or both. Unless it has its own
+    `read_out`, the hypotheses are the classes, and the lowest free energy wins. `inference`
+    describes the engine, as a file of `conf/inference` does.
     """
 
     generator: Generator
     likelihood: Likelihood
+    hypotheses_are_classes = True
+    THRESHOLD = 1.0  # of the unknown score, until the model is calibrated
 
     def __init__(self, inputs: Spec, classes: Sequence[Any], inference: Spec) -> None:
         super().__init__(inputs, classes)
-        self.inference = inference
+        self.inference = Inference.of(inference)
         self._derived: dict[object, Any] = {}
 
-    def parts(self) -> tuple[Generator, Likelihood]:
-        return self.generator, self.likelihood
+    def parts(self, name: str | None) -> tuple[Generator, Likelihood] | tuple[()]:
+        """The generator that an inference names, with its likelihood."""
+        if name is not None:
+            raise InputError(f"A {self.spec['part']} model has no generator {name!r}.")
+        return (self.generator, self.likelihood) if hasattr(self, "generator") else ()
+
+    def terms(self) -> dict[str, Term]:
+        """Further terms of the free energy, by name."""
+        return {}
+
+    def at_rest(self, observed: Observation) -> Tensor | None:
+        """Which samples need no inference: (sample,)."""
+        return None
+
+    def read_out(self, solution: Solution, observed: Observation) -> Tensor:
+        """p(class | x) = softmax(−F), before calibration: (sample, class)."""
+        none = solution.free_energy.new_zeros(len(observed), len(self.classes))
+        return none.scatter_add(1, solution.state.hypotheses, (-solution.free_energy).softmax(1))
+
+    def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
+        """The unknown score: the best explanation's squared error over a constant's, (sample,).
+
+        It is about 1 or more for noise, which nothing explains, and for a blank or a still input,
+        which a constant does. Values count as far as the explanation trusts them.
+        """
+        best = solution.state.keep(solution.free_energy.argmin(1, keepdim=True))
+        account = self.engine.objective.first.account(best, observed)
+        assert account.error is not None
+        error, x = account.error[:, 0].flatten(2), observed.values.flatten(2)
+        trust = observed.masked(torch.ones_like(account.error))
+        trust = (trust if account.precision is None else account.precision)[:, 0].flatten(2)
+        trust = trust / trust.sum((1, 2), keepdim=True)
+        level = (trust * x).sum(2, keepdim=True) / trust.sum(2, keepdim=True).clamp(min=1e-12)
+        ours, plain = ((trust * e.square()).sum((1, 2)) + 1e-6 for e in (error, x - level))
+        return ours / plain
+
+    def views(self, belief: Belief) -> dict[str, Tensor]:
+        """Further images to show beside a belief, such as what a head was given."""
+        return {}
+
+    def reasons(self, belief: Belief, look: "Look") -> list["Picture"]:
+        """Figures of its own about a belief in one sample, beside those that every model gets."""
+        return []
 
     def derived(self, name: object, compute: Callable[[], T]) -> T:
         """Something computed from the model, kept for as long as the model cannot change."""
@@ -144,63 +229,85 @@ class GenerativeClassifier(Classifier):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_derived": {}}
 
-    @abstractmethod
-    def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
-        """The read-out: (sample, class)."""
-
-    @property
-    def levels(self) -> bool:
-        """Whether images are stretched to span [0, 1] before they are explained."""
-        return self.inference.get("level", False) and len(self.inputs.shape) == 3
-
-    def observe(self, x: Any, mask: Any = None) -> Iterator[Observation]:
-        for chunk in super().observe(x, mask):
-            yield (
-                replace(chunk, values=levelled(chunk.values, chunk.mask)) if self.levels else chunk
-            )
+    def using(self, inference: Spec | None = None, /, **changes: Any) -> Self:
+        """The same weights under another `inference`, or with some settings of it changed."""
+        twin = copy.copy(self)
+        usual = vars(self.inference) if inference is None else inference
+        twin.inference, twin._derived = Inference.of(usual | changes), self._derived
+        return twin
 
     @property
     def engine(self) -> Engine:
-        if self.inference.get("sparse_code"):
-            raise InputError("inference=sparse_code needs a predictive model.")
-        # Engines that differ only in their number of steps share their parts, a bank among them.
-        shared = self.inference | {"steps": 0}
-        engine = self.derived(repr(shared), lambda: Engine.from_spec(shared, *self.parts()))
-        return replace(engine, steps=self.inference["steps"])
+        chosen = self.inference
+        # Engines that differ only in these share their parts, a bank among them.
+        shared = replace(chosen, steps=0, precisions={}, first_pass=0)
 
-    @contextmanager
-    def inferring(self, **settings: Any) -> Iterator[None]:
-        """Change some of the inference's settings for a while."""
-        usual, self.inference = self.inference, self.inference | settings
-        try:
-            yield
-        finally:
-            self.inference = usual
+        def assembled() -> Engine:
+            return shared.engine(*self.parts(chosen.generator), terms=self.terms())
 
-    def read(self, observed: Observation) -> Readout:
-        solution = self.engine.solve(observed)
-        energy = solution.free_energy
-        return Readout(self.probabilities(solution.state, energy, observed), energy.amin(1))
+        def adjusted() -> Engine:
+            engine = self.derived(("parts", repr(shared)), assembled)
+            return replace(engine, steps=chosen.steps, precisions=chosen.precisions)
 
-    def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
-        """Why each sample gets its class. `mask` is true where the input was observed."""
-        return concatenate([self.believe(chunk, trace=trace) for chunk in self.observe(x, mask)])
+        return self.derived(repr(chosen), adjusted)
+
+    def prepared(self, observed: Observation) -> Observation:
+        if self.inference.level and len(self.inputs.shape) == 3:
+            return replace(observed, values=levelled(observed.values, observed.mask))
+        return observed
+
+    def _probabilities(self, solution: Solution, observed: Observation) -> Tensor:
+        return self.calibration.sharpened(self.read_out(solution, observed))
+
+    def read(self, observed: Observation, unknown: bool = True) -> Readout:
+        solution = self.engine.solve(observed, at_rest=self.at_rest(observed))
+        probabilities, energy = (
+            self._probabilities(solution, observed),
+            solution.free_energy.amin(1),
+        )
+        if not unknown:
+            return Readout(probabilities, energy)
+        score, limit = self.strangeness(solution, observed), self.calibration.threshold
+        flagged = score >= (self.THRESHOLD if limit is None else limit)
+        return Readout(probabilities, energy, score, flagged)
+
+    def predict_proba(self, x: Any) -> np.ndarray:
+        return self._by_chunks(partial(self.read, unknown=False), x, None).probabilities.numpy()
+
+    def unknown_score(self, x: Any) -> np.ndarray:
+        """Higher for an input that is less like any class."""
+        return np.asarray(self.classify(x).unknown_score)
+
+    def is_unknown(self, x: Any) -> np.ndarray:
+        """Whether each input's unknown score is past the model's threshold."""
+        return np.asarray(self.classify(x).unknown)
+
+    def explain(
+        self, x: Any, mask: Any = None, trace: bool = False, start: Belief | None = None
+    ) -> Belief:
+        """Why each sample gets its class. `mask` is true where the input was observed.
+
+        With `start`, inference goes on from that belief, which may be about other inputs.
+        """
+        if start is not None and len(start.observed) != len(x):
+            raise InputError(f"There are {len(x)} samples, but {len(start.observed)} beliefs.")
+        beliefs, done = [], 0
+        for chunk in self.observe(x, mask):
+            held = start and start.state[done : done + len(chunk)].map(lambda t: t.to(self.device))
+            beliefs.append(concatenate([self.believe(chunk, held, trace)]))
+            done += len(chunk)
+        return concatenate(beliefs)
 
     def believe(
         self, observed: Observation, start: State | None = None, trace: bool = False
     ) -> Belief:
-        """Explain one preprocessed chunk, optionally from a belief already held."""
+        """Explain one preprocessed chunk, optionally from a state already held."""
+        # A held belief is read on its own, or the first pass would give the input's class away.
+        model = self if start is None else self.using(first_pass=0)
         with self.evaluating():
-            belief = self.engine.explain(observed, start, trace)
-
-            def read_out(latents: dict[str, Tensor], energy: Tensor) -> Tensor:
-                return self.probabilities(State(belief.hypotheses, latents), energy, observed)
-
-            belief = replace(belief, probabilities=read_out(belief.latents, belief.free_energy))
-            if (path := belief.trace) is None:
-                return belief
-            along = [
-                read_out({name: value[:, step] for name, value in path.latents.items()}, energy)
-                for step, energy in enumerate(path.free_energy.unbind(1))
-            ]
-            return replace(belief, trace=replace(path, probabilities=torch.stack(along, 1)))
+            engine, resting = self.engine, self.at_rest(observed) if start is None else None
+            solution = engine.solve(observed, start, trace, resting)
+            belief = engine.belief(solution, observed)
+            answers = [model._probabilities(s, observed) for s in solution.history or [solution]]
+        path = belief.trace and replace(belief.trace, probabilities=torch.stack(answers, 1))
+        return replace(belief, probabilities=answers[-1], trace=path)

@@ -1,12 +1,12 @@
 """Classifiers in which a head reads the class from each explanation."""
 
 from abc import abstractmethod
+from typing import Self
 
 from torch import Tensor
 
-from pplightning.inference import Belief, Observation, State
+from pplightning.inference import Observation, Solution, State
 from pplightning.models.classifier import GenerativeClassifier
-from pplightning.registry import Spec
 
 
 class HeadReadout(GenerativeClassifier):
@@ -16,7 +16,7 @@ class HeadReadout(GenerativeClassifier):
     w is at least its `first_pass`, and lets detail count that the generator cannot draw.
     """
 
-    chunk = 64
+    chunk, hypotheses_are_classes, THRESHOLD = 64, False, 0.7
 
     @abstractmethod
     def forward(self, images: Tensor) -> Tensor:
@@ -26,35 +26,26 @@ class HeadReadout(GenerativeClassifier):
     def logits(self, state: State, observed: Observation) -> Tensor:
         """(sample, hypothesis, class)."""
 
-    def first_pass(self, images: Tensor) -> Tensor:
-        return self(images)
+    def first_pass(self, observed: Observation) -> Tensor:
+        return self(observed.values)
 
-    def soundness(self, images: Tensor) -> Tensor:
+    def soundness(self, observed: Observation) -> Tensor:
         """From 0 to 1, how nearly each image looks undamaged before any inference."""
-        return images.new_zeros(len(images))
+        return observed.values.new_zeros(len(observed))
 
-    def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
-        logits = self.logits(state, observed)
-        if least := self.inference.get("first_pass"):
-            share = self.soundness(observed.values).clamp(min=least)[:, None, None]
+    def read_out(self, solution: Solution, observed: Observation) -> Tensor:
+        logits = self.logits(solution.state, observed)
+        if least := self.inference.first_pass:
+            share = self.soundness(observed).clamp(min=least)[:, None, None]
             if observed.mask is not None:  # the first pass would read the blanks
                 share = share * observed.mask.flatten(1).all(1)[:, None, None]
-            logits = logits + share * (self.first_pass(observed.values)[:, None] - logits)
-        weights = (-free_energy / self.inference.get("temperature", 1)).softmax(1)
+            logits = logits + share * (self.first_pass(observed)[:, None] - logits)
+        weights = (-solution.free_energy / self.inference.temperature).softmax(1)
         return (logits.softmax(2) * weights[..., None]).sum(1)
 
-    def believe(
-        self, observed: Observation, start: State | None = None, trace: bool = False
-    ) -> Belief:
-        # A belief that is held already is read on its own, or the input would give the class away.
-        with self.inferring(**({} if start is None else {"first_pass": 0})):
-            return super().believe(observed, start, trace)
+    def first_belief(self, observed: Observation) -> State:
+        with self.evaluating():
+            return self.engine.objective.generator.guess(observed)
 
-    @property
-    def morphing(self) -> Spec:
-        """Changes to the inference that let a belief travel from one image to another."""
-        return {}
-
-    def views(self, belief: Belief) -> dict[str, Tensor]:
-        """Images that show, beside the belief, what the head was given."""
-        return {}
+    def imagining(self) -> Self:
+        return self

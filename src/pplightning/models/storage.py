@@ -2,7 +2,7 @@
 
 A checkpoint is a torch zip archive of plain data and tensors:
 
-    "pplightning": {"format": 1, "model": the spec that rebuilds it, "run": where it came from}
+    "pplightning": {"format": 2, "model": the spec that rebuilds it, "calibration": …, "run": …}
     "state_dict":  the model's tensors, each key prefixed with "predictor."
 
 A `last.ckpt` also holds Lightning's optimiser and loop state.
@@ -13,6 +13,7 @@ import os
 import pickle
 import zipfile
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,14 +21,28 @@ import torch
 
 from pplightning.errors import InputError
 from pplightning.files import replacing
+from pplightning.models.calibration import Calibration
 from pplightning.models.classifier import Classifier, Stored
-from pplightning.registry import Spec, build
+from pplightning.registry import Spec, build, construct
 
-FORMAT = 1
+FORMAT = 2
 _PREFIX = "predictor."
 
 Checkpoint = dict[str, Any]
 M = TypeVar("M", bound=Stored)
+Migration = Callable[[Spec, dict[str, torch.Tensor]], Stored]
+
+_FROM_FORMAT_1: dict[str, Migration] = {}
+
+
+def opens_format_1(*parts: str) -> Callable[[Migration], Migration]:
+    """Decorator: this function makes today's model of what format 1 stored under these names."""
+
+    def add(migration: Migration) -> Migration:
+        _FROM_FORMAT_1.update(dict.fromkeys(parts, migration))
+        return migration
+
+    return add
 
 
 def create(spec: Spec, kind: Callable[..., M]) -> M:
@@ -37,8 +52,15 @@ def create(spec: Spec, kind: Callable[..., M]) -> M:
     return model
 
 
+def filled(spec: Spec, tensors: dict[str, torch.Tensor]) -> Stored:
+    model = create(spec, Stored)
+    model.load_state_dict(tensors)
+    return model
+
+
 def header(model: Stored, run: Spec | None = None) -> Checkpoint:
-    return {"pplightning": {"format": FORMAT, "model": model.spec, "run": run or {}}}
+    about = {"model": model.spec, "calibration": asdict(model.calibration), "run": run or {}}
+    return {"pplightning": {"format": FORMAT, **about}}
 
 
 def save(model: Stored, path: str | os.PathLike[str], run: Spec | None = None) -> None:
@@ -82,9 +104,9 @@ def read(path: str | os.PathLike[str]) -> Checkpoint:
         raise InputError(f"{file} is damaged or is not a checkpoint ({error}).") from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("pplightning"), dict):
         raise InputError(f"{file} is not a pplightning checkpoint.")
-    if (version := checkpoint["pplightning"].get("format")) != FORMAT:
+    if (version := checkpoint["pplightning"].get("format")) not in range(1, FORMAT + 1):
         raise InputError(
-            f"{file} has format {version}, and this release reads format {FORMAT}. "
+            f"{file} has format {version}, and this release reads formats up to {FORMAT}. "
             "Upgrade pplightning."
         )
     return checkpoint
@@ -95,14 +117,13 @@ def restore(checkpoint: Checkpoint) -> Stored:
     # Building draws initial weights, which must not move the caller's random stream.
     with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
         try:
-            model = create(checkpoint["pplightning"]["model"], Stored)
-            model.load_state_dict(
-                {
-                    key.removeprefix(_PREFIX): value
-                    for key, value in checkpoint["state_dict"].items()
-                    if key.startswith(_PREFIX)
-                }
-            )
+            about, stored = checkpoint["pplightning"], checkpoint["state_dict"].items()
+            tensors = {k.removeprefix(_PREFIX): v for k, v in stored if k.startswith(_PREFIX)}
+            if about["format"] == 1:
+                model = _FROM_FORMAT_1.get(about["model"]["part"], filled)(about["model"], tensors)
+            else:
+                model = filled(about["model"], tensors)
+                model.calibration = construct(Calibration, about["calibration"])
         except (KeyError, TypeError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"The checkpoint does not fit the model it names: {cause}") from None

@@ -8,8 +8,6 @@ from functools import wraps
 from typing import ParamSpec
 
 import matplotlib as mpl
-import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 P = ParamSpec("P")
@@ -68,26 +66,3 @@ def _file(figure: Figure, suffix: str, dpi: float | None = None) -> bytes:
 def short(label: object, length: int = 16) -> str:
     text = " ".join(str(label).split())
     return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def draw_sample(
-    axes: Axes, style: str, sample: np.ndarray, over: np.ndarray | None = None, under: bool = False
-) -> None:
-    """An image, or a sequence. `over` is an input to draw beneath a predicted sequence."""
-    axes.set(xticks=[], yticks=[])
-    axes.spines[:].set(visible=True, color="#d5d9de")
-    if style == "image":
-        grey = sample.shape[-1] == 1
-        pixels = sample[..., 0] if grey else sample.clip(0, 1)
-        axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
-        return
-    layers = [(sample, "#212529")] if over is None else [(over, INPUT), (sample, PREDICTION)]
-    reference = layers[0][0][:6]
-    gap = 1.1 * np.ptp(np.nan_to_num(reference), axis=1).max()
-    for values, colour in layers[:: -1 if under else 1]:
-        if style == "handwriting":
-            axes.plot(values[0], values[1], color=colour, linewidth=1.6)
-            axes.set_aspect("equal", adjustable="datalim")
-        else:  # the first channels, one under the other
-            offsets = np.nan_to_num(reference).mean(1) + gap * np.arange(len(reference))
-            axes.plot(values[:6].T - offsets, color=colour, linewidth=1.1)

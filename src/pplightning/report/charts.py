@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -91,4 +92,23 @@ def severities(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Figur
     for spare in grid[len(panels) :]:
         spare.axis("off")
     grid[-1].legend(lines, list(models), loc="center")
+    return figure
+
+
+@rendered
+def scatter(points: np.ndarray, labels: np.ndarray | None, axis: str) -> Figure:
+    """Points (n, 2), coloured by class."""
+    figure = Figure((6.4, 4.8), layout="constrained")
+    axes, size = figure.subplots(), float(np.clip(12_000 / len(points), 3, 30))
+    groups = np.zeros(len(points)) if labels is None else labels
+    classes = np.unique(groups)
+    colours = colormaps["tab10" if len(classes) <= 10 else "tab20"]
+    dots = [
+        axes.scatter(*points[groups == label].T, s=size, color=colours(place % 20), linewidths=0)
+        for place, label in enumerate(classes)
+    ]
+    if labels is not None and len(classes) <= 20:
+        names = [short(label) for label in classes]
+        figure.legend(dots, names, loc="outside right center", markerscale=(30 / size) ** 0.5)
+    axes.set(xlabel=f"{axis} 1", ylabel=f"{axis} 2")
     return figure

@@ -1,7 +1,8 @@
 """What a run or a task has to show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,16 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Look:
+    """How a model's inputs are drawn."""
+
+    style: str  # image, handwriting or series
+    draw: Callable[[Any], np.ndarray] = np.asarray  # from the model's layout to the figure's
+    channels: Sequence[str] = ()
+    ends: tuple[str, str] = ("start", "end")  # of the time axis
+
+
+@dataclass(frozen=True)
 class Example:
     """One decision, with the input as the model saw it and, if it has one, its explanation."""
 
@@ -28,7 +39,7 @@ class Example:
     label: str
     truth: str | None
     confidence: float
-    style: str
+    style: Look
     observed: np.ndarray
     explanation: np.ndarray | None
 
@@ -38,6 +49,7 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    caption: str = ""
 
 
 @dataclass

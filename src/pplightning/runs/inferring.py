@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from pplightning import methods, ranks, tasks
 from pplightning.errors import InputError
+from pplightning.inference import Inference
 from pplightning.models import storage
-from pplightning.models.classifier import Classifier, GenerativeClassifier
+from pplightning.models.classifier import GenerativeClassifier, Stored
 from pplightning.registry import Spec, build
 from pplightning.report.content import Findings
 from pplightning.runs.session import Outcome, Session
@@ -21,11 +22,8 @@ def infer(session: Session) -> Outcome:
     config = session.job.config
     task = build(config["task"], Task)
     checkpoint = storage.read(config["checkpoint"])
-    model = storage.as_classifier(storage.restore(checkpoint), config["checkpoint"]).to(
-        session.device
-    )
+    model = _with_inference(storage.restore(checkpoint).to(session.device), config["inference"])
     origin = checkpoint["pplightning"].get("run", {})
-    _choose_inference(model, config["inference"])
 
     def open_run_data() -> "Data":
         if "data" not in origin:
@@ -42,15 +40,17 @@ def infer(session: Session) -> Outcome:
         config["split"],
         config["report"],
         origin.get("name", "saved"),
+        {key: value for key, value in config["data"].items() if value is not None},
     )
     findings = task.run(context) if task.sharded or ranks.rank() == 0 else Findings()
     return Outcome(f"{config['task']['part']} with {origin.get('name', 'a saved model')}", findings)
 
 
-def _choose_inference(model: Classifier, chosen: Spec) -> None:
+def _with_inference(model: Stored, chosen: Spec) -> Stored:
     """A whole config replaces the model's own inference; single settings change it."""
     changes = {key: value for key, value in chosen.items() if value is not None}
     if isinstance(model, GenerativeClassifier):
-        model.inference = chosen if "blocks" in chosen else model.inference | changes
-    elif changes.get("steps"):
+        return model.using(chosen) if "blocks" in chosen else model.using(**changes)
+    if Inference.of(changes) != Inference():
         raise InputError(f"inference= needs a generative model, not a {model.spec['part']} one.")
+    return model

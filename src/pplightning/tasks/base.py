@@ -2,34 +2,67 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from pplightning.data.readers import read_samples
 from pplightning.data.split import Split
 from pplightning.errors import InputError
-from pplightning.models.classifier import Classifier, GenerativeClassifier
-from pplightning.report.content import Findings
+from pplightning.models.classifier import Classifier, GenerativeClassifier, Stored
+from pplightning.registry import Spec
+from pplightning.report.content import Findings, Look
 
 if TYPE_CHECKING:
     from pplightning.data.module import Data
+
+T = TypeVar("T")
 
 
 @dataclass
 class Context:
     """A model, a folder to write in, and samples: `input`, or else a split of the run's data."""
 
-    model: Classifier
+    stored: Stored
     folder: Path
     open_data: "Callable[[], Data]"  # called only when needed, since it imports Lightning
-    input: str | None = None
+    input: str | list[str] | None = None
     split: str = "test"
     figures: bool = True
     name: str = "model"
+    reading: Spec = field(default_factory=dict)  # how to read `input`: data.time and the like
+
+    @property
+    def model(self) -> Classifier:
+        if not isinstance(self.stored, Classifier):
+            raise InputError(
+                "This is a first stage, such as a VAE alone, and not a classifier. A VAE has "
+                "task=sample and task=latents. To classify, train on it with vae= or features=."
+            )
+        return self.stored
+
+    def able(self, ability: Callable[..., T], needs: str) -> T:
+        """The model, if it has one of `models.abilities`. `needs` says what the task needs."""
+        model: Any = self.stored
+        if not isinstance(model, ability):  # type: ignore[arg-type]
+            raise InputError(f"{needs}, and this is a {model.spec['part']} model.")
+        return model
+
+    def generative(self, task: str) -> GenerativeClassifier:
+        _ = self.model
+        return self.able(GenerativeClassifier, f"task={task} needs a generative model")
+
+    def look(self, samples: Split | None = None) -> Look:
+        """How to draw the model's inputs, on the time axis of the first of `samples`."""
+        inputs, ends = self.stored.inputs, ("start", "end")
+        if samples is not None and inputs.style == "series":
+            times = samples.times[0] if samples.times else None
+            steps = np.shape(samples.x[0])[-1]
+            ends = ("step 0", str(steps - 1)) if times is None else (str(times[0]), str(times[-1]))
+        return Look(inputs.style, inputs.drawable, inputs.names or (), ends)
 
     @cached_property
     def data(self) -> "Data":
@@ -38,26 +71,30 @@ class Context:
     @cached_property
     def samples(self) -> Split:
         if self.input is not None:
-            return read_samples(self.input, self.model.inputs)
-        if self.split not in ("test", "val"):
-            raise InputError(f"split is test or val, not {self.split!r}.")
-        split = self.data.test if self.split == "test" else self.data.val
-        if not split:
-            raise InputError(f"This run has no {self.split} split. Name a file with input=PATH.")
+            return read_samples(self.input, self.stored.inputs, **self.reading)
+        if self.split not in ("test", "val", "train"):
+            raise InputError(f"split is test, val or train, not {self.split!r}.")
+        if not (split := getattr(self.data, self.split)):
+            raise InputError(
+                f"This run has no {self.split} split. Name a file with input=PATH, "
+                "or use split=train."
+            )
         return split
 
-    def generative(self, task: str) -> GenerativeClassifier:
-        if not isinstance(self.model, GenerativeClassifier):
-            kind = self.model.spec["part"]
-            raise InputError(f"task={task} needs a generative model, and this is a {kind} one.")
-        return self.model
+    def of_any_split(self) -> "Context":
+        """For tasks that score nothing: without a test split, the run's other samples will do."""
+        if self.input is not None or self.split != "test" or self.data.test:
+            return self
+        return replace(self, open_data=lambda: self.data, split="val" if self.data.val else "train")
 
     def pick(self, choice: object) -> Split:
         """One sample: the first of a class, an index (`at:3` where 3 is a class), or a file."""
         name = str(0 if choice is None else choice)
         if Path(name).is_file():
-            return read_samples(name, self.model.inputs)[np.array([0])]
-        samples, classes = self.samples, self.model.classes
+            return read_samples(name, self.stored.inputs, **self.reading)[np.array([0])]
+        samples = self.samples
+        given = np.unique([] if samples.labels is None else samples.labels)
+        classes = getattr(self.stored, "classes", given)
         places = {str(label).casefold(): place for place, label in enumerate(classes.tolist())}
         places |= {str(label): place for place, label in enumerate(classes.tolist())}
         if self.input is None:

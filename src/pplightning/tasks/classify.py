@@ -9,12 +9,11 @@ from pplightning.files import write_csv
 from pplightning.inference.belief import concatenate
 from pplightning.models.classifier import Classifier, GenerativeClassifier, Readout
 from pplightning.registry import register
-from pplightning.report.content import Example, Findings, Picture
+from pplightning.report.content import Example, Findings, Picture, Table
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.scores import calibration_error, confusion
 
-_SHOWN = 16
-_PRINTED = 10
+_SHOWN, _PRINTED, _LISTED = 16, 10, 500  # samples: drawn, in the terminal, in the report's table
 
 
 @register("classify")
@@ -31,8 +30,7 @@ class Classify(Task):
         readout = classify_sharded(model, samples)
         before = None
         if self.compare and isinstance(model, GenerativeClassifier):
-            with model.inferring(steps=0):
-                before = classify_sharded(model, samples).probabilities
+            before = classify_sharded(model.using(steps=0), samples).probabilities
         if ranks.rank() > 0:
             return findings
         if context.split == "test" or context.input is not None:
@@ -51,17 +49,27 @@ class Classify(Task):
                 f"{samples.ids[i]}: {model.classes[predicted[i]]} ({confidence[i]:.1%})"
                 for i in shown[:_PRINTED]
             ]
-        if readout.unknown is not None and readout.unknown.any():
+        findings.notes[:0] = samples.unmatched(model.classes)
+        if context.input is not None:
+            findings.notes[:0] = samples.notes
+        flagged = (
+            np.zeros(len(samples), bool) if readout.unknown is None else readout.unknown.numpy()
+        )
+        if flagged.any():
+            names = ", ".join(map(str, samples.ids[flagged][:_PRINTED]))
+            more = ", …" * int(flagged.sum() > _PRINTED)
             findings.notes.append(
-                f"{int(readout.unknown.sum())} of {len(samples)} samples are flagged as unknown."
+                f"{flagged.sum():,} of {len(samples):,} samples are flagged as unknown: {names}{more}"
             )
+        if len(doubtful := np.flatnonzero(flagged | (known & (predicted != targets)))):
+            findings.tables.append(_doubts(context, readout, doubtful, flagged))
         if context.figures:
             mistakes = bool(known.any() and len(shown))
             shown = (shown if len(shown) else np.arange(len(samples)))[:_SHOWN]
             findings.examples = [
                 Example(str(samples.ids[i]), str(model.classes[predicted[i]]),
                         str(model.classes[targets[i]]) if known[i] else None,
-                        float(confidence[i]), model.inputs.style, observed, explanation)
+                        float(confidence[i]), context.look(), observed, explanation)
                 for i, (observed, explanation) in zip(
                     shown, _drawables(model, samples[shown]), strict=True
                 )
@@ -108,11 +116,7 @@ def _score(context: Context, after: Tensor, before: Tensor | None, targets: np.n
         findings.metrics[f"{prefix}/feedforward_accuracy"] = float(right.mean())
     if len(classes) > 1:
         findings.metrics[f"{prefix}/calibration_error"] = calibration_error(answers, targets)
-    if not known.all():
-        findings.notes.append(
-            f"{int((~known).sum())} of {len(known)} samples have a label that the model does not "
-            "know, and are left out of the scores."
-        )
+    findings.notes.append(f"The {prefix} scores cover {len(targets):,} of {len(known):,} samples.")
     if context.figures and len(classes) > 1:
         from pplightning.report import charts
 
@@ -120,6 +124,22 @@ def _score(context: Context, after: Tensor, before: Tensor | None, targets: np.n
         png = charts.confusion(counts, classes.tolist())
         findings.pictures.append(Picture("confusion", "Confusion matrix", caption, [png]))
     return findings
+
+
+def _doubts(context: Context, readout: Readout, chosen: np.ndarray, flagged: np.ndarray) -> Table:
+    samples, classes = context.samples, context.model.classes
+    rows = [
+        [
+            str(samples.ids[i]),
+            "" if samples.labels is None else str(samples.labels[i]),
+            f"{classes[readout.probabilities[i].argmax()]} ({readout.probabilities[i].max():.0%})",
+            "yes" * int(flagged[i]),
+        ]
+        for i in chosen[:_LISTED]
+    ]
+    caption = f"The first {_LISTED} of {len(chosen):,}." * (len(chosen) > _LISTED)
+    title = f"Mistaken or flagged samples{f' in {context.split}' * (context.input is None)}"
+    return Table(title, ["Sample", "Label", "Read as", "Unknown"], rows, caption)
 
 
 def _drawables(model: Classifier, samples: Split) -> list[tuple[np.ndarray, np.ndarray | None]]:

@@ -8,16 +8,8 @@ from pplightning.inference import Belief
 from pplightning.report.content import Picture
 from pplightning.tasks.base import Context
 
-_MOST_FRAMES = 41
 
-
-def milestones(iterations: int, every: int) -> list[int]:
-    """The start, every `every`th iteration and the last; sparser if that would be too many."""
-    every *= max(1, -(-iterations // (every * (_MOST_FRAMES - 1))))
-    return sorted({*range(0, iterations, every), iterations})
-
-
-def show_course(
+def show_iterations(
     context: Context, belief: Belief, name: str, title: str, every: int = 10
 ) -> list[Picture]:
     """Write `name.csv`, and draw the belief's strip, its traces and its animation."""
@@ -36,6 +28,7 @@ def show_course(
 
     from pplightning.report import charts
     from pplightning.report.canvas import short
+    from pplightning.report.reasons import milestones
     from pplightning.report.samples import Cell, grid, wrapped
 
     observed = inputs.drawable(belief.observed[0])

@@ -1,16 +1,18 @@
 """task=morph: a model that believes one image is shown another, and changes its mind."""
 
+from typing import Any
+
 import numpy as np
 
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Belief
 from pplightning.inference.belief import concatenate
-from pplightning.models.readout import HeadReadout
+from pplightning.models.abilities import ChangesItsMind
 from pplightning.registry import register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task
-from pplightning.tasks.iterations import show_course
+from pplightning.tasks.iterations import show_iterations
 
 
 @register("morph")
@@ -25,38 +27,30 @@ class Morph(Task):
         self.source, self.target, self.steps, self.pairs = source, target, steps, pairs
 
     def run(self, context: Context) -> Findings:
-        model, findings = context.model, Findings()
-        if not isinstance(model, HeadReadout):
-            kind = model.spec["part"]
-            raise InputError(f"task=morph needs a latent_* or predictive run, not a {kind} model.")
+        able: Any = context.able(ChangesItsMind, "task=morph needs a latent_* or predictive run")
+        model, findings = able.imagining().using(steps=self.steps), Findings()
+        context = context.of_any_split()
         if self.source is not None:
             source, target = context.pick(self.source), context.pick(self.target)
-            belief = self._morph(model, source, target, trace=True)
+            belief = _morph(model, source, target, trace=True)
             assert belief.trace is not None and belief.trace.probabilities is not None
             first, last = model.classes[belief.trace.probabilities[0, [0, -1]].argmax(1).numpy()]
             findings.notes.append(f"In the morph, the belief went from {first} to {last}.")
-            findings.pictures = show_course(
+            findings.pictures = show_iterations(
                 context, belief, "morph", f"{self.source} → {self.target}"
             )
         if self.pairs:
             sources, targets = _random_pairs(context.samples, self.pairs)
-            ended = self._morph(model, sources, targets).probabilities
+            ended = _morph(model, sources, targets).probabilities
             assert ended is not None
-            agree = ended.argmax(1).numpy() == model.predict_proba(targets.x).argmax(1)
+            agree = ended.argmax(1).numpy() == context.model.predict_proba(targets.x).argmax(1)
             findings.metrics["morph/success"] = float(agree.mean())
         return findings
 
-    def _morph(
-        self, model: HeadReadout, sources: Split, targets: Split, trace: bool = False
-    ) -> Belief:
-        chunks = zip(model.observe(sources.x), model.observe(targets.x), strict=True)
-        with model.inferring(steps=self.steps, **model.morphing), model.evaluating():
-            return concatenate(
-                [
-                    model.believe(shown, model.engine.generator.guess(held), trace)
-                    for held, shown in chunks
-                ]
-            )
+
+def _morph(model: Any, sources: Split, targets: Split, trace: bool = False) -> Belief:
+    chunks = zip(model.observe(sources.x), model.observe(targets.x), strict=True)
+    return concatenate([model.believe(x, model.first_belief(held), trace) for held, x in chunks])
 
 
 def _random_pairs(samples: Split, count: int) -> tuple[Split, Split]:

@@ -1,19 +1,18 @@
 """task=restore: part of the input is missing, and the model imagines it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Observation
-from pplightning.methods.fewshot.sequences import SequenceExperts
-from pplightning.models.classifier import GenerativeClassifier
-from pplightning.models.readout import HeadReadout
+from pplightning.models.abilities import ChangesItsMind, FillsGaps
 from pplightning.registry import register
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context, Task
-from pplightning.tasks.iterations import show_course
+from pplightning.tasks.iterations import show_iterations
 from pplightning.tasks.restore_sequences import restore_sequences
 
 
@@ -26,17 +25,14 @@ class Restore(Task):
         self.source, self.region, self.steps = source, region, steps
 
     def run(self, context: Context) -> Findings:
-        model = context.generative("restore")
-        if isinstance(model, SequenceExperts):
-            return restore_sequences(context, model, self.source, self.region)
-        if not isinstance(model, HeadReadout):
-            raise InputError(
-                "task=restore needs a latent_* or predictive run, or experts of sequences."
-            )
-        with model.inferring(steps=self.steps), model.evaluating():
-            return self._image(context, model)
+        context = context.of_any_split()
+        if isinstance(context.model, FillsGaps):
+            return restore_sequences(context, self.source, self.region)
+        needs = "task=restore needs a latent_* or predictive run, or experts of sequences"
+        able: Any = context.able(ChangesItsMind, needs)
+        return self._image(context, able.using(steps=self.steps))
 
-    def _image(self, context: Context, model: GenerativeClassifier) -> Findings:
+    def _image(self, context: Context, model: Any) -> Findings:
         (whole,) = model.observe(context.pick(self.source).x)
         seen = self._seen(whole.values)
         # The region is painted over with the colour of the image's edge, as a wing is with sky.
@@ -44,7 +40,7 @@ class Restore(Task):
         rim[1:-1, 1:-1] = False
         backdrop = whole.values[..., rim & seen[0, 0]].median(-1).values.nan_to_num()
         damaged = whole.values.where(seen, backdrop[..., None, None])
-        start = model.engine.generator.guess(Observation(damaged))
+        start = model.first_belief(Observation(damaged))
 
         cases = {
             "whole": ("Then shown the whole image", whole),
@@ -56,7 +52,7 @@ class Restore(Task):
             belief = model.believe(observed, start, trace=True)
             results[f"belief,\nshown {case}"] = prediction = belief.best(belief.prediction)
             findings.metrics[f"restore/error_shown_{case}"] = _error(prediction, whole.values, seen)
-            findings.pictures += show_course(context, belief, f"restore_{case}", title)
+            findings.pictures += show_iterations(context, belief, f"restore_{case}", title)
         if context.figures:
             from pplightning.report.samples import Cell, grid
 

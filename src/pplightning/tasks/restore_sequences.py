@@ -1,6 +1,7 @@
 """task=restore for sequences: gaps are filled from the explanation that wins."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,17 +9,15 @@ from pplightning.data.split import Split
 from pplightning.errors import InputError
 from pplightning.files import write_csv
 from pplightning.inputs.sequences import span
-from pplightning.methods.fewshot.sequences import SequenceExperts
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context
 
 _SHOWN = 8
 
 
-def restore_sequences(
-    context: Context, model: SequenceExperts, source: object, region: Sequence[int] | None
-) -> Findings:
+def restore_sequences(context: Context, source: object, region: Sequence[int] | None) -> Findings:
     """Fill the gaps of all of `input`. A `region`, or a sample without gaps, gets one cut first."""
+    model: Any = context.model
     everything = source is None and context.input is not None
     samples = context.samples if everything else context.pick(source)
     originals, _ = model.inputs.check(samples.x)
@@ -34,7 +33,7 @@ def restore_sequences(
     )
     if len(errors):
         findings.metrics["restore/error"] = float(np.sqrt(np.mean(errors**2)))
-    _write(context, model, samples, labels, restored)
+    _write(context, samples, labels, restored)
     findings.notes.append("The filled sequences, with their classes, are in restored.csv.")
     if context.figures:
         from pplightning.report.canvas import short
@@ -47,7 +46,7 @@ def restore_sequences(
             for i in [i for i, sample in enumerate(damaged) if np.isnan(sample).any()][:_SHOWN]
         ]
         caption = "What was observed, in grey, and what the model fills in, in red."
-        png = grid("series", wrapped(cells, 2), scale=3)
+        png = grid(context.look(), wrapped(cells, 2), scale=3)
         findings.pictures.append(Picture("restore", "Restoration", caption, [png]))
     return findings
 
@@ -63,16 +62,14 @@ def _cut(sample: np.ndarray, region: Sequence[int] | None, inside: slice) -> np.
 
 
 def _write(
-    context: Context,
-    model: SequenceExperts,
-    samples: Split,
-    labels: np.ndarray,
-    restored: list[np.ndarray],
+    context: Context, samples: Split, labels: np.ndarray, restored: list[np.ndarray]
 ) -> None:
-    names = model.inputs.names or [f"channel_{c}" for c in range(model.inputs.shape[0])]
-    rows = (
-        [name, label, step, *values]
-        for name, label, sample in zip(samples.ids.tolist(), labels.tolist(), restored, strict=True)
-        for step, values in enumerate(sample.T.tolist())
-    )
-    write_csv(context.folder / "restored.csv", ["id", "label", "time", *names], rows)
+    inputs, rows = context.model.inputs, []
+    names = inputs.names or [f"channel_{c}" for c in range(inputs.shape[0])]
+    for i, (name, label) in enumerate(zip(samples.ids.tolist(), labels.tolist(), strict=True)):
+        own = samples.times[i] if samples.times else None
+        times = range(restored[i].shape[1]) if own is None else own.tolist()
+        steps = zip(times, restored[i].T.tolist(), strict=True)
+        rows += [[name, label, time, *values] for time, values in steps]
+    header = ["id", "label", samples.clock or "time", *names]
+    write_csv(context.folder / "restored.csv", header, rows)

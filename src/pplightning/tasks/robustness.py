@@ -1,7 +1,6 @@
 """task=robustness: any runs, side by side on a seeded suite of damaged images."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -45,25 +44,26 @@ class Robustness(Task):
         self.samples, self.severities, self.inference = samples, severities, inference
 
     def run(self, context: Context) -> Findings:
-        model, readers = context.model, dict(self._readers(context))
-        swap = self.inference and context.generative("robustness").inferring(**self.inference)
-        with swap or nullcontext():
-            trials = [
-                Trial(damage, severity, x, y, {name: read(x) for name, read in readers.items()})
-                for damage, severity, x, y in self._suite(context)
-            ]
-            findings = _score(trials[1:])
-            findings.tables.append(table(trials, findings.metrics))
-            if context.figures and isinstance(model, GenerativeClassifier):
-                findings.pictures += second_looks(model, trials[1:], *list(readers)[:2])
+        model = context.model
+        if self.inference:
+            model = context.generative("robustness").using(**self.inference)
+        readers = dict(self._readers(context, model))
+        trials = [
+            Trial(damage, severity, x, y, {name: read(x) for name, read in readers.items()})
+            for damage, severity, x, y in self._suite(context)
+        ]
+        findings = _score(trials[1:])
+        findings.tables.append(table(trials, findings.metrics))
+        if context.figures and isinstance(model, GenerativeClassifier):
+            findings.pictures += second_looks(model, trials[1:], *list(readers)[:2])
         if context.figures and len(self.severities) > 1:
             findings.pictures.append(curves(trials))
         rows = ([t.damage, t.severity, *map(t.accuracy, readers)] for t in trials)
         write_csv(context.folder / "robustness.csv", ["damage", "severity", *readers], rows)
         return findings
 
-    def _readers(self, context: Context) -> Iterator[tuple[str, Reader]]:
-        models = {context.name: context.model}
+    def _readers(self, context: Context, first: Classifier) -> Iterator[tuple[str, Reader]]:
+        models = {context.name: first}
         for path in self.others:
             checkpoint = storage.read(path)
             other = storage.as_classifier(storage.restore(checkpoint), path)
@@ -75,7 +75,7 @@ class Robustness(Task):
             models[name] = other.to(context.model.device)
         for name, model in models.items():
             if isinstance(model, GenerativeClassifier):
-                yield f"{name}, feed-forward", partial(_feed_forward, model)
+                yield f"{name}, feed-forward", model.using(steps=0).predict_proba
                 yield name, model.predict_proba
             else:
                 yield name, model.predict_proba
@@ -100,11 +100,6 @@ def damaged(model: Classifier, x: Samples, damage: str, severity: int) -> np.nda
         raise InputError("The suite of damage needs a model of images.")
     images = ImageInputs.observe(inputs, inputs.check(x)[0]).values  # upright, also for rows
     return (corrupt(images, damage, severity) if severity else images).permute(0, 2, 3, 1).numpy()
-
-
-def _feed_forward(model: GenerativeClassifier, images: np.ndarray) -> np.ndarray:
-    with model.inferring(steps=0):
-        return model.predict_proba(images)
 
 
 def _filtered(model: Classifier, images: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from pplightning.methods.fewshot.local import Motifs, Rhythm
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -12,7 +13,6 @@ import pplightning
 from pplightning import ExpertClassifier, InputError
 from pplightning.data.vision import MNISTSample
 from pplightning.inference import Observation
-from pplightning.methods.fewshot.local import Motifs, Rhythm
 from tests.signals import gestures
 
 THREE = ("circle", "eight", "swipe")

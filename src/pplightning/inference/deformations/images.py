@@ -1,13 +1,20 @@
 """Deformations of images (channels, height, width)."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pplightning.inference.filters import blurred, differences, unit_norm
+from pplightning.inference.filters import (
+    blurred,
+    constant,
+    differences,
+    moved,
+    places,
+    unit_norm,
+    vector,
+)
 from pplightning.inference.parts import Deformation
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
@@ -35,14 +42,7 @@ class ImageWarp(Deformation):
         normalised: bool = False,
     ) -> None:
         self.modes, self.normalised = modes, normalised
-        # The stretch, and the choice of signs below, make the modes the same on every machine.
-        points = _points(self.GRID, self.GRID).double() * torch.tensor([1, 0.99])
-        bumps = (-0.5 * torch.cdist(points, points).square() / reach**2).exp()
-        covariance = shift**2 + affine**2 * points @ points.T + elastic**2 * bumps
-        variances, vectors = torch.linalg.eigh(covariance)
-        vectors = vectors * ((points @ points.new_tensor([1, 1.7])).exp() @ vectors).sign()
-        self._modes = (vectors * variances.clamp(min=0).sqrt()).T.flip(0)[:modes].float()
-        self._bases: dict[torch.Size, tuple[Tensor, Tensor, Tensor]] = {}
+        self.process = shift, affine, elastic, reach, modes
 
     def size(self, shape: torch.Size) -> int:
         return 2 * self.modes
@@ -53,21 +53,15 @@ class ImageWarp(Deformation):
         theta[..., 3:] = 0
         return theta.flatten(1)
 
-    def _basis(self, like: Tensor) -> list[Tensor]:
-        """The pixels' places (pixels, 2), the modes (modes, pixels), and their products."""
-        if (size := like.shape[-2:]) not in self._bases:
-            grid = self._modes.view(1, -1, self.GRID, self.GRID)
-            modes = functional.interpolate(grid, size, mode="bilinear").flatten(2)[0]
-            pairs = (modes[:, None] * modes).flatten(0, 1).T.contiguous()
-            self._bases[size] = _points(*size), modes, pairs
-        return [tensor.to(like) for tensor in self._bases[size]]
-
     def deform(self, prediction: Tensor, state: State) -> Tensor:
-        points, modes, _ = self._basis(prediction)
+        height, width = prediction.shape[-2:]
+        modes = _modes(prediction, self.process, height, width)
         theta = state.latents[self.block].flatten(0, 1).unflatten(1, (2, -1))
-        places = (points + (theta @ modes).mT).unflatten(1, prediction.shape[-2:])
+        grid = (places(theta, height, width)[:, 1:] + (theta @ modes).mT).unflatten(
+            1, (height, width)
+        )
         warped = functional.grid_sample(
-            prediction.flatten(0, 1), places, padding_mode="border", align_corners=False
+            prediction.flatten(0, 1), grid, padding_mode="border", align_corners=False
         )
         return (unit_norm(warped) if self.normalised else warped).view(prediction.shape)
 
@@ -80,13 +74,13 @@ class ImageWarp(Deformation):
     ) -> tuple[Tensor, Tensor]:
         """Without forming J, for pixels of independent noise. Slopes are taken halfway between
         prediction and input, which makes the step accurate to second order."""
-        _, modes, pairs = self._basis(prediction)
         x, (height, width) = observed.values[:, None], prediction.shape[-2:]
+        modes, pairs = (basis(x, self.process, height, width) for basis in (_modes, _mode_products))
         weight = whiten(torch.ones_like(x), observed).square().view(x.shape).mean(2).flatten(2)
         error = observed.error(prediction)
         middle = prediction.add(error, alpha=0.5)
-        across = middle @ (differences(width).to(x) * (width / 2))
-        down = (middle.mT @ (differences(height).to(x) * (height / 2))).mT.contiguous()
+        across = middle @ (differences(x, width) * (width / 2))
+        down = (middle.mT @ (differences(x, height) * (height / 2))).mT.contiguous()
 
         def product(first: Tensor, second: Tensor) -> Tensor:
             return (first * second).sum(2).flatten(2) * weight
@@ -100,6 +94,29 @@ class ImageWarp(Deformation):
         return curvature, pull.flatten(2)
 
 
+@constant
+def _modes(process: tuple[float, float, float, float, int], height: int, width: int) -> Tensor:
+    """The leading modes of the warp's Gaussian process: (modes, pixels)."""
+    (shift, affine, elastic, reach, count), side = process, ImageWarp.GRID
+    # The stretch, and the choice of signs below, make the modes the same on every machine.
+    stretch = torch.tensor([1, 0.99]).double()
+    points = places(stretch, side, side)[:, 1:] * stretch
+    bumps = (-0.5 * torch.cdist(points, points).square() / reach**2).exp()
+    covariance = shift**2 + affine**2 * points @ points.T + elastic**2 * bumps
+    variances, vectors = torch.linalg.eigh(covariance)
+    vectors = vectors * ((points @ points.new_tensor([1, 1.7])).exp() @ vectors).sign()
+    grid = (vectors * variances.clamp(min=0).sqrt()).T.flip(0)[:count].view(1, -1, side, side)
+    return functional.interpolate(grid.float(), (height, width), mode="bilinear").flatten(2)[0]
+
+
+@constant
+def _mode_products(
+    process: tuple[float, float, float, float, int], height: int, width: int
+) -> Tensor:
+    modes = _modes(torch.empty(0), process, height, width)
+    return (modes[:, None] * modes).flatten(0, 1).T.contiguous()
+
+
 @register("pose")
 class Pose(Deformation):
     """Moves, turns and scales an image. The spreads are in half-widths, radians and log size."""
@@ -107,20 +124,15 @@ class Pose(Deformation):
     block, axes = "pose", 3
 
     def __init__(self, shift: float = 0.22, turn: float = 0.25, size: float = 0.12) -> None:
-        self.spreads = torch.tensor([shift, shift, turn, size])
+        self.spreads = shift, shift, turn, size
 
     def size(self, shape: torch.Size) -> int:
         return 4
 
     def deform(self, prediction: Tensor, state: State) -> Tensor:
         theta = state.latents[self.block].flatten(0, 1)
-        right, below, turn, size = (theta * self.spreads.to(theta)).unbind(1)
-        cos, sin = turn.cos() * size.exp(), turn.sin() * size.exp()
-        maps = torch.stack([right, below, cos, sin, -sin, cos], 1).view(-1, 3, 2)
-        places = _quadratics(*prediction.shape[3:])[:3].T.to(theta) @ maps
-        grid = places.unflatten(1, prediction.shape[3:])
-        moved = functional.grid_sample(prediction.flatten(0, 1), grid, "bilinear", "border", True)
-        return moved.view(prediction.shape)
+        poses = theta * vector(theta, *self.spreads)
+        return moved(prediction.flatten(0, 1), poses, corners=True).view(prediction.shape)
 
 
 @register("lighting")
@@ -137,17 +149,16 @@ class Lighting(Deformation):
 
     def deform(self, prediction: Tensor, state: State) -> Tensor:
         theta, size = state.latents[self.block], prediction.shape[3:]
-        basis = _quadratics(*size).to(prediction)
+        basis = _quadratics(prediction, *size)
         gain = (theta[..., :3] @ (self.gain * basis[:3]) + 1).unflatten(2, (1, *size))
         offset = (theta[..., 3:] @ (self.offset * basis)).unflatten(2, (1, *size))
         return torch.addcmul(offset, prediction, gain)
 
 
-@lru_cache
+@constant
 def _quadratics(height: int, width: int) -> Tensor:
-    with torch.inference_mode(False):
-        y, x = torch.meshgrid(*(torch.linspace(-1, 1, n) for n in (height, width)), indexing="ij")
-        return torch.stack([x**0, x, y, x * y, x * x - 1 / 3, y * y - 1 / 3]).flatten(1)
+    one, x, y = places(torch.empty(0), height, width, corners=True).T
+    return torch.stack([one, x, y, x * y, x * x - 1 / 3, y * y - 1 / 3])
 
 
 @register("defocus")
@@ -165,9 +176,3 @@ class Defocus(Deformation):
     def deform(self, prediction: Tensor, state: State) -> Tensor:
         amount = self.spread * state.latents[self.block][..., None, None]
         return prediction.lerp(blurred(prediction, self.width), amount)
-
-
-def _points(height: int, width: int) -> Tensor:
-    """The (x, y) of each pixel's centre, in [−1, 1]: (pixels, 2)."""
-    xs, ys = ((torch.arange(side) + 0.5) * 2 / side - 1 for side in (width, height))
-    return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), 2).flatten(0, 1)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from pplightning.inference.filters import differences
+from pplightning.inference.filters import constant, differences
 from pplightning.inference.parts import Deformation
 from pplightning.inference.state import State
 from pplightning.registry import register
@@ -19,18 +19,13 @@ class TimeWarp(Deformation):
 
     def __init__(self, cosines: int = 3, spread: float = 0.09) -> None:
         self.cosines, self.spread = cosines, spread
-        self._bases: dict[int, Tensor] = {}
 
     def size(self, shape: torch.Size) -> int:
         return self.cosines
 
     def _basis(self, like: Tensor) -> Tensor:
         """Each cosine's displacement, in steps: (cosines, time)."""
-        if (steps := like.shape[-1]) not in self._bases:
-            k = torch.arange(self.cosines)[:, None]
-            waves = torch.cos(math.pi * k * torch.linspace(0, 1, steps)) / k.clamp(min=1).sqrt()
-            self._bases[steps] = waves * self.spread * (steps - 1)
-        return self._bases[steps].to(like)
+        return _cosines(like, self.cosines, self.spread, like.shape[-1])
 
     def _times(self, like: Tensor, state: State) -> Tensor:
         steps = torch.arange(like.shape[-1], device=like.device)
@@ -46,10 +41,17 @@ class TimeWarp(Deformation):
         )
 
     def tangents(self, prediction: Tensor, state: State) -> Tensor:
-        slope = differences(prediction.shape[-1]).to(prediction)
+        slope = differences(prediction, prediction.shape[-1])
         # The warped prediction's slope is the original's, times the pace of the warp.
         pace = (self._times(prediction, state) @ slope).clamp(min=0.3)
         return (prediction @ slope / pace)[:, :, None] * self._basis(prediction)[:, None]
+
+
+@constant
+def _cosines(count: int, spread: float, steps: int) -> Tensor:
+    k = torch.arange(count)[:, None]
+    waves = torch.cos(math.pi * k * torch.linspace(0, 1, steps)) / k.clamp(min=1).sqrt()
+    return waves * spread * (steps - 1)
 
 
 @register("channel_map")
@@ -67,12 +69,12 @@ class ChannelMap(Deformation):
     def _map(self, like: Tensor, state: State) -> Tensor:
         count = like.shape[2]
         change = state.latents[self.block].unflatten(2, (count, count))
-        return torch.eye(count).to(like) + self.spread * change
+        return torch.eye(count, dtype=like.dtype, device=like.device) + self.spread * change
 
     def deform(self, prediction: Tensor, state: State) -> Tensor:
         return self._map(prediction, state) @ prediction
 
     def tangents(self, prediction: Tensor, state: State) -> Tensor:
         original = torch.linalg.solve_ex(self._map(prediction, state), prediction).result
-        rows = torch.eye(prediction.shape[2]).to(prediction) * self.spread
+        rows = prediction.new_full(prediction.shape[2:3], self.spread).diag()
         return torch.einsum("ic,shjt->shijct", rows, original).flatten(2, 3)

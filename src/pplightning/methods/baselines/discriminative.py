@@ -30,4 +30,4 @@ class Discriminative(Classifier):
     def read(self, observed: Observation) -> Readout:
         if observed.mask is not None:
             raise InputError("A feed-forward classifier cannot use a mask.")
-        return Readout(self(observed.values).softmax(1))
+        return Readout(self.calibration.sharpened(self(observed.values).softmax(1)))

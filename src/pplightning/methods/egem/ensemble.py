@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,9 +12,10 @@ from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.models.classifier import GenerativeClassifier
 from pplightning.networks.lstm.stacked import StackedLSTM
 from pplightning.registry import Spec, build, register
+from pplightning.report.content import Picture
 
 
-class LSTMExperts(nn.Module, Generator):
+class StackedExperts(nn.Module, Generator):
     """The hypotheses are the experts, and the block `code` weighs an expert's exemplars."""
 
     def __init__(self, experts: int, code: int, units: int, channels: int, steps: int) -> None:
@@ -63,10 +65,11 @@ class ExpertEnsemble(GenerativeClassifier):
         require_count("model.units", units)
         if len(shape := self.inputs.shape) != 2:
             raise InputError("LSTM experts need sequences. For digits, add +data.rows=true.")
-        self.generator: LSTMExperts = LSTMExperts(len(classes), shots, units, *shape)
+        self.generator: StackedExperts = StackedExperts(len(classes), shots, units, *shape)
         self.likelihood = build(likelihood, Likelihood)
         self.register_buffer("exemplars", torch.zeros(shots, len(classes), *shape))
 
-    def probabilities(self, state: State, free_energy: Tensor, observed: Observation) -> Tensor:
-        none = free_energy.new_zeros(len(free_energy), len(self.classes))
-        return none.scatter_add(1, state.hypotheses, (-free_energy).softmax(1))
+    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+        from pplightning.methods.egem.figures import reconstructions
+
+        return [] if targets is None else [reconstructions(self, x, targets)]

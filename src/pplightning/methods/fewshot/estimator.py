@@ -1,6 +1,7 @@
 """The few-shot classifier as a scikit-learn estimator."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,12 @@ from pplightning.errors import InputError
 from pplightning.inference import Belief
 from pplightning.inputs.images import ImageInputs
 from pplightning.inputs.sequences import SequenceInputs
-from pplightning.methods.fewshot.experts import FewShotExperts
-from pplightning.methods.fewshot.fitting import fit_experts
-from pplightning.methods.fewshot.sequences import SequenceExperts
+from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.models import storage
+from pplightning.models.abilities import FillsGaps
+
+_INPUTS: dict[str, Any] = {"sequences": SequenceInputs, "images": ImageInputs}
 
 
 class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,12 +36,21 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.kind, self.warp, self.steps = kind, warp, steps
 
-    def fit(self, x: Any, y: Any) -> Self:
-        if self.kind not in ("sequences", "images"):
-            raise InputError(f"kind is 'sequences' or 'images', not {self.kind!r}.")
-        inputs = (SequenceInputs if self.kind == "sequences" else ImageInputs).fitted(x)
+    def fit(self, X: Any, y: Any, names: Sequence[str] | None = None) -> Self:
+        """Learn from scratch. `names`, such as file names, identify the examples in explanations."""
+        if self.kind not in _INPUTS:
+            raise InputError(f"kind is {' or '.join(map(repr, _INPUTS))}, not {self.kind!r}.")
         settings = {k: v for k, v in self._plain_params().items() if k != "kind" and v is not None}
-        self.model_ = fit_experts(inputs, x, y, settings).model
+        self.model_ = fit_experts(_INPUTS[self.kind].fitted(X), X, y, settings, names=names)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, names: Sequence[str] | None = None
+    ) -> Self:
+        """Learn from more examples, of old classes or new, which need not be listed in `classes`."""
+        if not hasattr(self, "model_"):
+            return self.fit(X, y, names)
+        self.model_.partial_fit(X, y, names)
         return self
 
     def _plain_params(self) -> dict[str, Any]:
@@ -56,12 +68,17 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     classes = classes_
 
-    def predict(self, x: Any) -> np.ndarray:
-        return self._fitted.predict(x)
+    @property
+    def n_features_in_(self) -> int:
+        """The number of channels."""
+        return self.model_.inputs.shape[0]
 
-    def predict_proba(self, x: Any) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
+        return self._fitted.predict(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, in the order of `classes_`."""
-        return self._fitted.predict_proba(x)
+        return self._fitted.predict_proba(X)
 
     def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
         """Every class's best explanation of each sample."""
@@ -77,12 +94,12 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
         """The sequences with their gaps filled."""
-        if not isinstance(model := self._fitted, SequenceExperts):
+        if not isinstance(model := self._fitted, FillsGaps):
             raise InputError("restore fills sequences. For an image, use explain with a mask.")
         return model.restore(x, mask)
 
     def add_class(self, label: Any, examples: Any) -> Self:
-        """Learn one more class from its examples alone, leaving the other experts as they are."""
+        """`partial_fit` with the examples of one new class."""
         self._fitted.add_class(label, examples)
         return self
 

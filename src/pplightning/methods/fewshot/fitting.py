@@ -1,111 +1,139 @@
 """Fitting few-shot experts: everything comes from the labelled examples alone."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from pplightning.errors import InputError
-from pplightning.inference import Observation
-from pplightning.inputs.base import Inputs, take
-from pplightning.inputs.sequences import SequenceInputs
-from pplightning.methods.fewshot.experts import FewShotExperts, kept, unknown_score
-from pplightning.methods.fewshot.images import ImageExperts
-from pplightning.methods.fewshot.sequences import SequenceExperts
-from pplightning.models import storage
-from pplightning.models.classifier import label_array
-from pplightning.registry import Spec, build
+from pplightning.inference import Observation, Solution
+from pplightning.inference.belief import concatenate, map_tensors
+from pplightning.inference.free_energy import total
+from pplightning.methods.fewshot.precisions import fitted_factors
+from pplightning.models.calibration import Calibration
+from pplightning.models.labels import class_numbers, sorted_classes
+from pplightning.registry import Spec
+
+if TYPE_CHECKING:
+    from pplightning.methods.fewshot.classifier import FewShotExperts
+
+M = TypeVar("M", bound="FewShotExperts")
 
 MAX_CLASSES = 2000
 _FOLDS, _HELD_OUT = 4, 400
 _RELUCTANCE = 0.3  # nats by which other settings must beat the usual ones on held-out examples
+_ONE_SHOT = 0.6  # of the usual precisions, where nothing can be held out
 
 
 @dataclass(frozen=True)
-class Fit:
-    model: FewShotExperts
-    held_out_accuracy: float | None  # None with one example a class
+class HeldOut:
+    """How examples were classified while they were left out of the model."""
+
+    examples: Sequence[int]  # their numbers, from the one whose label was least believed
+    truth: Sequence[int]
+    answers: Sequence[int]
+
+    def confusion(self, classes: int) -> np.ndarray:
+        from torchmetrics.functional.classification import multiclass_confusion_matrix
+
+        answers, truth = torch.tensor(self.answers), torch.tensor(self.truth)
+        return multiclass_confusion_matrix(answers, truth, classes).numpy()
+
+    def mistakes(self) -> list[tuple[int, int, int]]:
+        rows = zip(self.examples, self.truth, self.answers, strict=True)
+        return [(example, truth, answer) for example, truth, answer in rows if truth != answer]
 
 
-def fit_experts(inputs: Spec, x: Any, y: Any, settings: Spec, inference: Spec | None = None) -> Fit:
-    """`settings` change the defaults of the model's kind, and `inference` its inference."""
-    preprocessing = build(inputs, Inputs)
-    kind: type[FewShotExperts] = SequenceExperts
-    if not isinstance(preprocessing, SequenceInputs):
-        kind = ImageExperts
-        if len(preprocessing.shape) != 3:
-            raise InputError("Few-shot experts take whole images or sequences, not EGEM's views.")
-    samples, _ = preprocessing.check(x)
-    classes, targets = _classes(y, len(samples))
-    groups = [np.flatnonzero(targets == place) for place in range(len(classes))]
-    chosen = np.concatenate([group[kept(len(group), kind.MOST)] for group in groups])
-    shots = math.ceil(len(chosen) / len(classes))
-    options = [choice | settings for choice in kind.CHOICES]
-    options = [option for i, option in enumerate(options) if option not in options[:i]]
-    specs = [kind.specify(inputs, len(classes), shots, option) for option in options]
-    for spec in specs:
-        spec["inference"] |= inference or {}
-        spec["classes"] = classes.tolist()
-
-    with torch.inference_mode(False), torch.no_grad():
-        examples = preprocessing.observe(take(samples, chosen)).values.contiguous()
-        owners = torch.from_numpy(targets[chosen])
-        if not (folds := _folds(owners)):
-            model = _experts(specs[0], examples, owners)
-            _calibrate_one_shot(model)
-            return Fit(model, None)
-        truth = torch.cat([owners[held] for held in folds])
-        energies = [_held_out_energy(spec, examples, owners, folds) for spec in specs]
-        calibrations = [_calibration(energy, truth, kind.SHARPNESS) for energy in energies]
-        losses = [loss + _RELUCTANCE * (i > 0) for i, (_, loss) in enumerate(calibrations)]
-        best = losses.index(min(losses))
-        model = _experts(specs[best], examples, owners)
-        model.sharpness = torch.tensor(calibrations[best][0])
-        model.threshold = unknown_score(energies[best]).quantile(0.95, interpolation="higher")
-        return Fit(model, (energies[best].argmin(1) == truth).float().mean().item())
+def kept(targets: np.ndarray, most: int, newest: int = 0) -> np.ndarray:
+    """Up to `most` examples a class, class by class: the last `newest`, then the same random few."""
+    random = np.random.default_rng(0).random(len(targets))
+    random[len(targets) - newest :] -= 1
+    groups = (np.flatnonzero(targets == place) for place in range(targets.max() + 1))
+    return np.concatenate([np.sort(group[random[group].argsort()[:most]]) for group in groups])
 
 
-def _experts(spec: Spec, examples: Tensor, owners: Tensor) -> FewShotExperts:
-    model = storage.create(spec | {"size": len(owners)}, FewShotExperts)  # type: ignore[type-abstract]
-    model.exemplars, model.owners = examples, owners
-    model.eval().estimate()
+def classes_of(labels: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each label's place among them."""
+    if len(classes := sorted_classes(labels)) > MAX_CLASSES:
+        raise InputError(f"{len(classes)} classes are over the limit of {MAX_CLASSES}.")
+    return classes, class_numbers(labels, classes)
+
+
+def learnt(
+    base: M, examples: Observation, labels: Sequence[Any], names: Sequence[str], newest: int = 0
+) -> M:
+    """A model like `base`, fitted to these examples.
+
+    Copies count once, or each would vouch for the other when held out. A copy among the `newest`
+    replaces an older one, and so corrects its label.
+    """
+    rows = [row.tobytes() for row in examples.values.flatten(1).cpu().numpy()]
+    first = len(rows) - newest
+    new = set(rows[first:])
+    pairs = {(row, labels[i]): i for i, row in enumerate(rows) if i >= first or row not in new}
+    distinct = np.array(sorted(pairs.values()))
+    classes, targets = classes_of([labels[i] for i in distinct])
+    order = kept(targets, base.MOST, int((distinct >= first).sum()))
+    chosen = distinct[order]
+    examples = examples[torch.from_numpy(chosen).to(base.device)]
+    owners = torch.from_numpy(targets[order]).to(base.device)
+
+    def holding(some: Tensor, choice: Spec) -> M:
+        known = [names[number] for number in chosen[some.cpu().numpy()]]
+        return base.holding(examples[some], owners[some], classes, known, choice)
+
+    everyone = owners >= 0
+    choices = [c for c in base.CHOICES if not c.keys() & base.asked["settings"].keys()] or [{}]
+    if not (folds := _folds(owners)):
+        return _one_shot(holding(everyone, choices[0]))
+    numbers = torch.cat([held.nonzero()[:, 0] for held in folds])
+    trials = [
+        concatenate(
+            [_solved(holding(~held, choice), examples[held]) for held in folds], base.device
+        )
+        for choice in choices
+    ]
+    fits = [fitted_factors(torch.stack([*t.energies.values()], 2), owners[numbers]) for t in trials]
+    best = int(np.argmin([loss + _RELUCTANCE * (i > 0) for i, (_, loss) in enumerate(fits)]))
+
+    model = holding(everyone, choices[best])
+    solution = _reweighed(model, trials[best], fits[best][0].tolist())
+    scores = model.strangeness(solution, examples[numbers])
+    model.calibration = Calibration(threshold=model.threshold_for(scores))
+    belief = (-solution.free_energy).log_softmax(1)
+    order = belief.gather(1, owners[numbers, None])[:, 0].argsort()
+    columns = (column[order].tolist() for column in (numbers, owners[numbers], belief.argmax(1)))
+    if len(classes) > 1:  # or every answer would be right
+        model.held_out = HeldOut(*columns)
+        model.spec = model.spec | {"held_out": vars(model.held_out)}
     return model
 
 
-def _held_out_energy(spec: Spec, examples: Tensor, owners: Tensor, folds: list[Tensor]) -> Tensor:
-    energies = []
-    for held in folds:
-        model = _experts(spec, examples[~held], owners[~held])
-        energies += [
-            model.compete(Observation(x)).energy for x in examples[held].split(model.chunk)
-        ]
-    return torch.cat(energies)
+def _solved(model: "FewShotExperts", examples: Observation) -> Solution:
+    starts = range(0, len(examples), model.chunk)
+    solutions = [model.engine.solve(examples[i : i + model.chunk]) for i in starts]
+    # The latents' shapes differ from fold to fold.
+    bare = [replace(s, state=replace(s.state, latents={})) for s in solutions]
+    return concatenate(bare, model.device)
 
 
-def _classes(y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    labels = np.asarray(y)
-    if labels.shape not in ((count,), (count, 1)):
-        raise InputError(f"{count} examples need {count} labels, not an array of {labels.shape}.")
-    for number, label in enumerate(labels.ravel().tolist()):
-        if label is None or (isinstance(label, float) and math.isnan(label)):
-            raise InputError(f"Sample {number} has no label.")
-    try:
-        classes, targets = np.unique(labels.ravel(), return_inverse=True)
-    except TypeError:
-        raise InputError("The labels must be all text or all numbers.") from None
-    if len(classes) > MAX_CLASSES:
-        raise InputError(f"{len(classes)} classes are over the limit of {MAX_CLASSES}.")
-    return label_array(classes.tolist()), targets
+def _reweighed(model: "FewShotExperts", solution: Solution, factors: list[float]) -> Solution:
+    """Multiply the model's precisions by the factors, and the solution's energies likewise."""
+    by_name = dict(zip(solution.energies, factors, strict=True))
+    usual = model.inference.precisions
+    model.set_precisions({**usual, **{k: usual.get(k, 1) * f for k, f in by_name.items()}})
+    energies = {name: energy * by_name[name] for name, energy in solution.energies.items()}
+    return replace(solution, energies=energies, free_energy=total(energies))
 
 
 def _folds(owners: Tensor) -> list[Tensor]:
     """Masks of examples to hold out. None takes a class's last example."""
     counts = owners.bincount()
-    rank = torch.arange(len(owners)) - (counts.cumsum(0) - counts)[owners]
+    rank = torch.arange(len(owners), device=owners.device) - (counts.cumsum(0) - counts)[owners]
     share = _FOLDS * math.ceil(_HELD_OUT / len(counts))
     folds: list[Tensor] = []
     for fold in range(_FOLDS):
@@ -115,19 +143,15 @@ def _folds(owners: Tensor) -> list[Tensor]:
     return folds
 
 
-def _calibration(energy: Tensor, truth: Tensor, median: float) -> tuple[float, float]:
-    """The most probable inverse temperature under a log-normal prior, and its −log posterior."""
-    logs = torch.linspace(-2, 2, 81)
-    candidates = median * logs.exp()
-    losses = [functional.cross_entropy(-c * energy, truth, reduction="sum") for c in candidates]
-    loss, best = (torch.stack(losses) + 2 * logs.square()).min(0)
-    return candidates[best].item(), loss.item()
-
-
-def _calibrate_one_shot(model: FewShotExperts) -> None:
+def _one_shot(model: M) -> M:
     """With nothing to hold out, be less sure, and call unknown what is as far as another class."""
-    model.sharpness = torch.tensor(0.6 * model.SHARPNESS)
+    own = model.examples[:_HELD_OUT]
+    solution = _solved(model, own)
+    solution = _reweighed(model, solution, [_ONE_SHOT] * len(solution.energies))
+    threshold = math.inf
     if len(model.classes) > 2:
-        energy = model.compete(Observation(model.exemplars[:_HELD_OUT])).energy
-        others = energy.sort(1).values[:, 1:]
-        model.threshold = unknown_score(others).median()
+        others = solution.free_energy.argsort(1)[:, 1:]
+        solution = map_tensors(lambda t: t.gather(1, others) if t.ndim == 2 else t, solution)
+        threshold = model.strangeness(solution, own).median().item()
+    model.calibration = Calibration(threshold=threshold)
+    return model

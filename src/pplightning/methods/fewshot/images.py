@@ -1,26 +1,24 @@
 """Few-shot experts of images."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pplightning.inference import Deformation, Observation
-from pplightning.inference.belief import Solution, concatenate
+from pplightning.inference import Observation, Term
 from pplightning.inference.deformations.images import ImageWarp
-from pplightning.inference.filters import unit_norm
+from pplightning.inference.filters import blurred, unit_norm
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.inputs.ink import background
-from pplightning.methods.fewshot.experts import Exemplars, FewShotExperts, Verdict, mixture
-from pplightning.registry import Spec, build, construct, register
+from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.template import Template
+from pplightning.registry import Spec, register
 
 _SIDE, _DIRECTIONS = 28, 6  # edges are measured at this size, in this many directions
 _VARIANCE = 0.035**2
 _MOST_STORED = 20_000  # predictions, which many classes share out
-_AT_ONCE = 12  # samples whose survivors fit in a core's cache
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,9 @@ class Settings:
     elastic: float = 1.0  # that of its elastic part alone
     steps: int = 3
     bank: int = 512  # stored predictions a class, at most
-    survivors: int = 24  # exemplars that are refined
+    survivors: int = 24  # examples that are refined
+    refined: int = 6  # at most, in one class
+    template: float = 7.0  # the term's usual precision
     edges: float = 0.5  # the edge maps' share of the view
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
 
@@ -44,42 +44,50 @@ class ImageExperts(FewShotExperts):
     `light_ground` says that the examples lie on a light background, which the view then inverts.
     """
 
-    MOST, SHARPNESS = 1024, 7.0
-    chunk = 120
+    SETTINGS, MOST = Settings, 1024
+    chunk = 16  # so that the refined examples stay in a core's cache
     light_ground: Tensor
 
-    def __init__(
-        self, inputs: Spec, classes: Sequence[Any], size: int, inference: Spec, settings: Spec
-    ) -> None:
-        super().__init__(inputs, classes, size, inference)
-        self.settings = construct(Settings, settings)
+    def __init__(self, **spec: Any) -> None:
+        super().__init__(**spec)
         self.register_buffer("light_ground", torch.tensor(False))
 
-    @classmethod
-    def specify(cls, inputs: Spec, classes: int, shots: int, settings: Spec) -> Spec:
-        chosen = construct(Settings, settings)
-        spreads = {"shift": 0.1, "affine": 0.15, "elastic": 0.08 * chosen.elastic}
-        warp = {name: spread * chosen.warp for name, spread in spreads.items()}
-        stored = min(chosen.bank, _MOST_STORED // classes)
-        inference = {
-            "steps": chosen.steps,
-            "start": {"part": "bank", "draws": max(1, stored // shots)},
-            "deformations": [{"part": "image_warp", "normalised": True, **warp}],
-            "blocks": {"warp": {"prior": {"part": "normal"}, "update": {"part": "gauss_newton"}}},
-        }
-        parts = {"inputs": inputs, "inference": inference, "settings": asdict(chosen)}
-        return {"part": "image_experts", **parts}
-
-    def estimate(self) -> None:
-        lighter = background(self.exemplars) > self.exemplars.mean((1, 2, 3))
+    def survey(self, examples: Observation) -> None:
+        lighter = background(examples.values) > examples.values.mean((1, 2, 3))
         self.light_ground = lighter.float().mean() > 0.9
-        self.forget_derived()
+
+    def usual_precisions(self) -> dict[str, float]:
+        return {"template": self.settings.template}
+
+    def updates(self) -> Spec:
+        classes = max(1, self.settings.survivors // min(self.shots, self.settings.refined))
+        return {"blocks": {"warp": {"update": {"part": "template_step"}}}, "shortlist": classes}
+
+    def terms(self) -> dict[str, Term]:
+        settings = self.settings
+        spreads = [settings.warp * spread for spread in (0.1, 0.15, 0.08 * settings.elastic)]
+        shift, affine, elastic = spreads
+        template = Template(
+            self.exemplars,
+            self.owners,
+            self._view,
+            Gaussian(_VARIANCE),
+            [ImageWarp(shift, affine, elastic, normalised=True)],
+            draws=max(1, min(settings.bank, _MOST_STORED // len(self.classes)) // self.shots),
+            refined=settings.refined,
+            overlap=settings.overlap,
+            floor=1e-4 / _VARIANCE,
+            redrawn=[ImageWarp(shift, affine, elastic)],
+        )
+        return {"template": template}
 
     def _maps(self, images: Tensor) -> Tensor:
-        images = 1 - images if self.light_ground else images
+        images = (1 - images).where(self.light_ground, images)
         grey = _blurred(images.mean(1, keepdim=True), _SIDE, 0.5)
         down, across = torch.gradient(grey, dim=(2, 3))
-        angles = torch.arange(_DIRECTIONS).to(images)[:, None, None] * (2 * math.pi / _DIRECTIONS)
+        angles = torch.arange(_DIRECTIONS, device=images.device)[:, None, None] * (
+            2 * math.pi / _DIRECTIONS
+        )
         edges = (across * angles.cos() + down * angles.sin()).relu() ** 3
         edges = edges / (across * across + down * down + 1e-10)
         edges = (_blurred(edges, ImageWarp.GRID, 1.2) + 1e-12) ** 0.7
@@ -98,52 +106,7 @@ class ImageExperts(FewShotExperts):
         enough = share.amax((1, 2, 3), keepdim=True).clamp(max=0.8)
         return Observation(maps, (share >= enough).expand_as(maps))
 
-    def parts(self) -> tuple[Exemplars, Gaussian]:
-        maps = torch.cat([self._maps(images) for images in self.exemplars.split(256)])
-        return Exemplars(maps), Gaussian(_VARIANCE)
-
-    def deformations(self) -> Sequence[Deformation]:
-        def plain() -> list[Deformation]:
-            specs = self.inference["deformations"]
-            return [build(spec | {"normalised": False}, Deformation) for spec in specs]
-
-        return self.derived("deformations", plain)
-
-    def compete(self, observed: Observation) -> Verdict:
-        view = self._view(observed)
-        engine, bank, matches, draws = self.match(view)
-        best = matches.topk(min(self.settings.survivors, matches.shape[1]), largest=False).indices
-        start, found = bank.state(best, draws), []
-        for first in range(0, len(view), _AT_ONCE):
-            rows = slice(first, first + _AT_ONCE)
-            found.append(self._mixed(engine.solve(view[rows], start[rows]), view[rows]))
-        solutions, energies, weights = zip(*found, strict=True)
-        mixed = torch.cat(energies)
-
-        matches, members = self.by_class(matches)
-        lowest, places = matches.min(2)
-        pruned = (2 * _VARIANCE * lowest + 1e-4).log().maximum(mixed.amax(1, keepdim=True))
-        energy = pruned.scatter_reduce(1, self.owners[best], mixed, "amin", include_self=False)
-        leaders = members[torch.arange(len(members), device=self.device), places]
-        solution = concatenate(solutions, self.device)
-        return Verdict(energy, solution, torch.cat(weights), bank.state(leaders, draws))
-
-    def _mixed(self, solution: Solution, view: Observation) -> tuple[Solution, Tensor, Tensor]:
-        """The solution without its large prediction, and the survivors' energies and weights."""
-        state = solution.state
-        assert solution.prediction is not None
-        errors, labels = view.error(solution.prediction).flatten(2), self.owners[state.hypotheses]
-        costs = _VARIANCE * state.latents["warp"].square().sum(2) + 1e-4
-        mixed = mixture(errors, costs, labels, self.settings.overlap)
-        return replace(solution, prediction=None), *mixed
-
 
 def _blurred(images: Tensor, side: int, width: float) -> Tensor:
     """Resampled to side × side through a Gaussian, whose `width` is in 28ths of the image."""
-
-    def weights(length: int) -> Tensor:
-        here, there = ((torch.arange(n) + 0.5) * _SIDE / n for n in (length, side))
-        spread = max(width, 0.5 * _SIDE / length)
-        return (-0.5 * ((here[:, None] - there) / spread).square()).softmax(0).to(images)
-
-    return weights(images.shape[2]).T @ images @ weights(images.shape[3])
+    return blurred(images, max(width * images.shape[3] / _SIDE, 0.5), (side, side))

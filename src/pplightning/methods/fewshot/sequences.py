@@ -1,21 +1,23 @@
 """Few-shot experts of sequences."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pplightning.inference import Deformation, Engine, Observation, State
+from pplightning.inference import Deformation, Observation, State, Term
+from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
+from pplightning.inference.filters import constant
 from pplightning.inference.likelihoods import CorrelatedGaussian
 from pplightning.inputs.sequences import SequenceInputs, resampler
-from pplightning.methods.fewshot.experts import Exemplars, FewShotExperts, Verdict, mixture
-from pplightning.methods.fewshot.local import LocalAccount, Motifs, Rhythm
-from pplightning.registry import Spec, construct, register
+from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.motifs import Motifs
+from pplightning.methods.fewshot.rhythm import Rhythm
+from pplightning.methods.fewshot.template import Template, aligner
+from pplightning.registry import Spec, register
 
-_GAUSS_NEWTON = {"prior": {"part": "normal"}, "update": {"part": "gauss_newton"}}
 _SIBLINGS = 8
 
 
@@ -31,14 +33,20 @@ class Settings:
     survivors: int = 3  # classes that are refined
     refined: int = 3  # exemplars in each of them
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
-    motifs: float = 0.9  # weights, beside the template's 1
-    rhythm: float = 0.4
+    template: float = 4.0  # the usual precisions of the terms
+    motifs: float = 3.6
+    rhythm: float = 1.6
     covariance: float = 4.0  # the weight of the examples' own differences in the noise
 
 
 def _coarse_steps(channels: int, steps: int) -> int:
     """The length of the template's view: its covariance grows with (channels × steps)²."""
     return min(steps, {1: 128, 2: 64}.get(channels, min(32, max(8, 512 // channels))))
+
+
+@constant
+def _resampling(length: int, steps: int) -> Tensor:
+    return torch.tensor(resampler(length, steps))
 
 
 @register("sequence_experts")
@@ -49,7 +57,7 @@ class SequenceExperts(FewShotExperts):
     class are aligned, and so do `noise`, its size, and `drift`, how far levels wander.
     """
 
-    MOST, SHARPNESS = 512, 4.0
+    SETTINGS, MOST = Settings, 512
     CHOICES = ({"cosines": 3}, {"cosines": 2}, {"cosines": 4})
     chunk = 512
     inputs: SequenceInputs
@@ -57,98 +65,62 @@ class SequenceExperts(FewShotExperts):
     noise: Tensor
     drift: Tensor
 
-    def __init__(
-        self, inputs: Spec, classes: Sequence[Any], size: int, inference: Spec, settings: Spec
-    ) -> None:
-        super().__init__(inputs, classes, size, inference)
-        self.settings = construct(Settings, settings)
+    def __init__(self, **spec: Any) -> None:
+        super().__init__(**spec)
         channels, steps = self.inputs.shape
         self.coarse = _coarse_steps(channels, steps)
         self.register_buffer("noise", torch.tensor(0.4))
         self.register_buffer("drift", torch.tensor(1.0))
         self.register_buffer("covariance", self._plain_covariance())
 
-    @classmethod
-    def specify(cls, inputs: Spec, classes: int, shots: int, settings: Spec) -> Spec:
-        chosen = construct(Settings, settings)
-        warp = {"part": "time_warp", "cosines": chosen.cosines, "spread": 0.09 * chosen.warp}
-        deformations = {"warp": warp}
-        if chosen.channel_map:
-            deformations["channels"] = {"part": "channel_map", "spread": chosen.channel_map}
-        draws = 1 + max(32, _coarse_steps(len(inputs["centre"]), inputs["steps"]))
-        inference = {
-            "steps": chosen.steps,
-            "start": {"part": "bank", "draws": max(1, min(draws, chosen.bank // shots))},
-            "deformations": list(deformations.values()),
-            "blocks": dict.fromkeys(deformations, _GAUSS_NEWTON),
+    def usual_precisions(self) -> dict[str, float]:
+        return {name: getattr(self.settings, name) for name in ("template", "motifs", "rhythm")}
+
+    def _deformations(self) -> list[Deformation]:
+        settings = self.settings
+        warp = TimeWarp(settings.cosines, 0.09 * settings.warp)
+        return [warp, ChannelMap(settings.channel_map)] if settings.channel_map else [warp]
+
+    def updates(self) -> Spec:
+        blocks = {
+            part.block: {"update": {"part": "template_step"}} for part in self._deformations()
         }
-        parts = {"inputs": inputs, "inference": inference, "settings": asdict(chosen)}
-        return {"part": "sequence_experts", **parts}
+        return {"blocks": blocks, "shortlist": self.settings.survivors}
 
     def _view(self, observed: Observation) -> Observation:
-        down = torch.tensor(resampler(self.inputs.shape[1], self.coarse), device=self.device)
+        down = _resampling(observed.values, self.inputs.shape[1], self.coarse)
         if observed.mask is None:
             return Observation(observed.values @ down)
         share = observed.mask.float() @ down
         enough = share.amax((1, 2), keepdim=True).clamp(max=0.5)
         return Observation(observed.values @ down, share >= enough)
 
-    def parts(self) -> tuple[Exemplars, CorrelatedGaussian]:
-        examples = self._view(Observation(self.exemplars)).values
-        return Exemplars(examples), CorrelatedGaussian(self.covariance)
-
-    def deformations(self) -> Sequence[Deformation]:
-        return self.engine.deformations
-
-    @property
-    def accounts(self) -> dict[str, LocalAccount]:
-        """The other ways in which a class predicts the input."""
-
-        def build() -> dict[str, LocalAccount]:
-            groups = [self.exemplars[self.owners == c] for c in range(len(self.classes))]
-            level, floor = 1 / (1 + 3 * self.drift.item()), 0.04 * self.noise.item() ** 2
-            return {"motifs": Motifs(groups, level, floor), "rhythm": Rhythm(groups)}
-
-        return self.derived("accounts", build)
-
-    def compete(self, observed: Observation) -> Verdict:
-        settings, view = self.settings, self._view(observed)
-        motifs, rhythm = self.accounts.values()
-        engine, bank, matches, draws = self.match(view)
-        matches, members = self.by_class(matches)
-        lowest, places = matches.min(2)
-        cheap = settings.rhythm * rhythm.energy(rhythm.guess(observed), observed)
-        rough = (2 * lowest).log1p() + cheap
-        closest, alive = rough.topk(min(settings.survivors, len(members)), largest=False)
-
-        ranked = matches.take_along_dim(alive[..., None], 1)
-        ranked, order = ranked.topk(min(settings.refined, members.shape[1]), largest=False)
-        order = order.where(ranked.isfinite(), order[..., :1])  # a small class repeats its best
-        solution = engine.solve(
-            view, bank.state(members[alive[..., None], order].flatten(1), draws)
+    def terms(self) -> dict[str, Term]:
+        settings = self.settings
+        groups = [self.exemplars[self.owners == c] for c in range(len(self.classes))]
+        level, floor = 1 / (1 + 3 * self.drift.item()), 0.04 * self.noise.item() ** 2
+        template = Template(
+            self.exemplars,
+            self.owners,
+            self._view,
+            CorrelatedGaussian(self.covariance),
+            self._deformations(),
+            draws=max(1, min(1 + max(32, self.coarse), settings.bank // self.shots)),
+            refined=settings.refined,
+            overlap=settings.overlap,
+            floor=1,
         )
-        assert solution.prediction is not None
-        errors = engine.likelihood.whiten(view.error(solution.prediction), view)
-        labels = self.owners[solution.state.hypotheses]
-        # With the precision solved for, a free energy E/2 becomes log(1 + E).
-        costs = 1 + sum(theta.square().sum(2) for theta in solution.state.latents.values())
-        template, weights = mixture(errors, torch.as_tensor(costs), labels, settings.overlap)
-        total = template[:, :: order.shape[2]] + cheap.gather(1, alive)
-        total += settings.motifs * motifs.energy(State(alive, {}), observed)
-
-        # A pruned class trails the worst survivor by as much as it did when it was pruned.
-        energy = total.amax(1, keepdim=True) + rough - closest[:, -1:]
-        leaders = members[torch.arange(len(members), device=self.device), places]
-        return Verdict(
-            energy.scatter(1, alive, total), solution, weights, bank.state(leaders, draws)
-        )
+        motifs = Motifs(groups, level, floor)
+        return {"template": template, "motifs": motifs, "rhythm": Rhythm(groups)}
 
     def _plain_covariance(self) -> Tensor:
         """White noise, plus an offset for each channel."""
-        block = torch.eye(self.coarse) + 0.3 * self.drift
+        block = torch.eye(self.coarse, device=self.drift.device) + 0.3 * self.drift
         return self.noise**2 * torch.block_diag(*[block] * self.inputs.shape[0])
 
     def estimate(self) -> None:
+        self.noise, self.drift = self.noise.new_tensor(0.4), self.drift.new_tensor(1.0)
+        self.covariance = self._plain_covariance()
         if not len(differences := self._differences()):
             return  # one example a class: the defaults stand
         shape = differences.var(2).mean().clamp(min=1e-4)
@@ -160,12 +132,10 @@ class SequenceExperts(FewShotExperts):
         if size > 1e-8:
             weight = self.settings.covariance
             self.covariance = (plain + weight * flat.T @ flat / size) / (1 + weight / 2)
-        self.forget_derived()
 
     def _differences(self) -> Tensor:
         """What is left when each exemplar is explained by its nearest siblings: (pair, *view)."""
-        generator, likelihood = self.parts()
-        examples, pairs = generator.examples, []
+        examples, pairs = self._view(self.examples).values, []
         for label in range(len(self.classes)):
             own = (self.owners == label).nonzero()[:, 0]
             flat = examples[own].flatten(1)
@@ -176,8 +146,7 @@ class SequenceExperts(FewShotExperts):
         chosen = chosen[np.random.default_rng(0).permutation(len(chosen))[:4096]]
         if not len(chosen):
             return examples[:0]
-        aligning = self.inference | {"steps": 3}
-        engine = Engine.from_spec(aligning, generator, likelihood)
+        engine = aligner(examples, CorrelatedGaussian(self.covariance), self._deformations(), 3)
         start = State(chosen[:, 1:], {})
         return engine.explain(Observation(examples[chosen[:, 0]]), start).error[:, 0]
 

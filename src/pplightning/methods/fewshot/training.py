@@ -1,20 +1,24 @@
-"""Fitting or extending few-shot experts in a run."""
+"""Fitting or extending few-shot experts in a run, and what their held-out examples show."""
 
 import numpy as np
 
 from pplightning.data.module import Data
 from pplightning.data.user import Files
 from pplightning.errors import InputError
-from pplightning.methods.fewshot.experts import FewShotExperts
-from pplightning.methods.fewshot.fitting import fit_experts
+from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.fitting import HeldOut
+from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.models.classifier import Stored
 from pplightning.registry import Spec, register
+from pplightning.report.content import Table
 from pplightning.training.module import DirectModel
 
 
 @register("few_shot")
 class FewShot(DirectModel):
-    """Our experts. Given a `source` model, it gains the classes that it lacks."""
+    """Fits few-shot experts. Given a `source` model, the data's examples are added to that."""
+
+    predictor: FewShotExperts
 
     def __init__(
         self,
@@ -24,31 +28,62 @@ class FewShot(DirectModel):
         source: Stored | None = None,
     ) -> None:
         super().__init__()
-        if source is not None:
-            self.predictor = self._extended(source, data)
-            return
-        fit = fit_experts(data.inputs, data.train.x, data.train.labels, settings, inference)
-        self.predictor = fit.model
-        if fit.held_out_accuracy is not None:
-            self.findings.metrics["train/held_out_accuracy"] = fit.held_out_accuracy
-        self.findings.notes.append(
-            f"Learnt {len(data.classes)} classes from {len(data.train)} examples."
-        )
+        if source is None:
+            x, labels, names = data.train.x, data.train.labels, list(map(str, data.train.ids))
+            model = fit_experts(data.inputs, x, labels, settings, inference, names)
+            note = f"Learnt {len(model.classes)} classes from {len(model.names):,} examples."
+            if unused := len(x) - len(model.names):
+                note += f" {unused:,} more are copies, or past the {model.MOST:,} kept a class."
+        else:
+            model, note = _extended(source, data)
+        self.predictor = model
+        self.findings.notes.append(note)
+        if model.held_out is not None:
+            self._review(model.held_out)
 
-    def _extended(self, model: Stored, data: Data) -> FewShotExperts:
-        if not isinstance(model, FewShotExperts):
-            kind = model.spec["part"]
-            raise InputError(f"extend= needs a run of experiment=experts, not a {kind} model.")
-        if isinstance(data, Files):
-            data.names = model.spec["inputs"].get("names")
-        examples, known = data.train, set(map(str, model.classes.tolist()))
-        if (data.inputs["part"] == "image_inputs") != (model.inputs.style == "image"):
-            raise InputError("The run and the data differ in kind: see data=images or sequences.")
-        if not (new := [label for label in data.classes.tolist() if str(label) not in known]):
-            raise InputError("The run already has every class in the data.")
-        for label in new:
-            model.add_class(label, examples[np.flatnonzero(examples.labels == label)].x)
-        self.findings.notes.append(
-            f"Added {', '.join(map(str, new))}. The other {len(known)} experts are as they were."
+    def _review(self, held: HeldOut) -> None:
+        """The held-out accuracy, in all and by class, and the labels that look wrong."""
+        model, findings = self.predictor, self.findings
+        classes, counts = model.classes, held.confusion(len(model.classes))
+        tried, right = counts.sum(1), counts.diagonal()
+        findings.metrics["train/held_out_accuracy"] = float(right.sum() / tried.sum())
+        rows = [
+            [str(label), str(count), f"{hits} of {of}" if of else "none held out"]
+            for label, count, hits, of in zip(
+                classes, model.owners.bincount().tolist(), right, tried, strict=True
+            )
+        ]
+        findings.tables.append(
+            Table("Held-out accuracy by class", ["Class", "Examples", "Right"], rows)
         )
-        return model
+        weakest = np.argsort(right / tried.clip(1), kind="stable")[:10]
+        by_class = ", ".join(f"{rows[c][0]} {rows[c][2]}" for c in weakest)
+        lead = "Held out and right" if len(classes) <= 10 else "The weakest classes when held out"
+        findings.notes.append(f"{lead}: {by_class}. That covers {tried.sum():,} examples.")
+        if len(lone := classes[tried == 0]):
+            findings.notes.append(
+                f"One example cannot be held out, so that score says nothing of "
+                f"{', '.join(map(str, lone[:10]))}. Such a class may seldom be predicted."
+            )
+        doubts = [
+            [model.names[example], str(classes[truth]), str(classes[answer])]
+            for example, truth, answer in held.mistakes()
+        ]
+        if doubts:
+            title, caption = "Held-out mistakes", "The likeliest to be mislabelled come first."
+            findings.tables.append(Table(title, ["Example", "Label", "Read as"], doubts, caption))
+
+
+def _extended(model: Stored, data: Data) -> tuple[FewShotExperts, str]:
+    if not isinstance(model, FewShotExperts):
+        kind = model.spec["part"]
+        raise InputError(f"extend= needs a run of experiment=experts, not a {kind} model.")
+    if isinstance(data, Files):
+        data.names = model.spec["inputs"].get("names")
+    if ("shape" in data.inputs) != (model.inputs.style == "image"):
+        raise InputError("The run and the data differ in kind: one is of images, and one is not.")
+    known, before, examples = set(model.classes.tolist()), len(model.names), data.train
+    model.partial_fit(examples.x, examples.labels, list(map(str, examples.ids)))
+    new = ", ".join(str(label) for label in model.classes.tolist() if label not in known)
+    note = f"Added {len(examples):,} examples to the run's {before:,}, which makes {len(model.names):,}"
+    return model, f"{note} distinct ones. New classes: {new or 'none'}."

@@ -2,28 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 
 from pplightning.errors import InputError, require_count
-from pplightning.inference import (
-    Belief,
-    Engine,
-    Generator,
-    Likelihood,
-    Observation,
-    State,
-    Status,
-    Trace,
-)
-from pplightning.inference.belief import concatenate
+from pplightning.inference import Belief, Generator, Likelihood, Observation, Solution, State
+from pplightning.inference.belief import map_tensors
 from pplightning.inference.filters import levelled
-from pplightning.methods.predictive.sparse_code import sparse_engine
+from pplightning.methods.predictive.sparse_code import ISTA, PatchErrors, Patches
 from pplightning.methods.predictive.worlds import World
-from pplightning.models.classifier import Readout, Stored
+from pplightning.models import storage
+from pplightning.models.classifier import Stored
 from pplightning.models.readout import HeadReadout
 from pplightning.networks.head import Head
 from pplightning.networks.sparse import SIDE, PatchDictionary
@@ -50,8 +40,8 @@ class PredictiveReadout(HeadReadout):
     """The head on the frozen sparse code, averaged over the explanations of a damaged image.
 
     An image that the first pass explains is read as it is. With `mirrored`, the head also reads the
-    mirror image. Logits are multiplied by `sharpness`, which undoes the label smoothing. With the
-    inference's `sparse_code`, that code itself takes the world's place.
+    mirror image. Logits are multiplied by `sharpness`, which undoes the label smoothing. The
+    generator is the world's or, if the inference names it, the `sparse_code` itself.
     """
 
     def __init__(
@@ -70,109 +60,80 @@ class PredictiveReadout(HeadReadout):
         self.standardise = nn.BatchNorm1d(width, eps=1e-4, affine=False)
         self.head = Head(width, len(classes), **head)
 
-    def parts(self) -> tuple[Generator, Likelihood]:
-        return self.perception.world.generator, self.perception.world.likelihood
+    def parts(self, name: str | None) -> tuple[Generator, Likelihood] | tuple[()]:
+        if name == "sparse_code":
+            patches = Patches(self.perception.dictionary, self.inputs.shape)
+            return patches, PatchErrors(patches)
+        world = self.perception.world
+        return (world.generator, world.likelihood) if name is None else super().parts(name)
 
-    @property
-    def engine(self) -> Engine:
-        if not self.inference.get("sparse_code"):
-            return super().engine
-        return self._sparse(self.inference["steps"])
+    def imagining(self) -> Self:
+        return self if self.perception.world.imagines else self.using(ISTA, steps=10)
 
-    def _sparse(self, steps: int) -> Engine:
-        dictionary, shape = self.perception.dictionary, self.inputs.shape
-        engine = self.derived("sparse", lambda: sparse_engine(dictionary, shape, 0))
-        return replace(engine, steps=steps)
-
-    @property
-    def morphing(self) -> Spec:
-        return {} if self.perception.world.imagines else {"sparse_code": True}
-
-    @property
-    def levels(self) -> bool:
-        return True
+    def prepared(self, observed: Observation) -> Observation:
+        return replace(observed, values=levelled(observed.values, observed.mask))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.standardise(self.perception.dictionary(levelled(images))))
 
-    def first_pass(self, images: Tensor) -> Tensor:
+    def _read(self, images: Tensor) -> Tensor:
         logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
         return self.sharpness * logits
 
-    def soundness(self, images: Tensor) -> Tensor:
+    def first_pass(self, observed: Observation) -> Tensor:
+        return observed.once(self.head, lambda: self._read(observed.values))
+
+    def _excess(self, observed: Observation) -> Tensor:
+        world = self.perception.world
+        return observed.once(world, lambda: world.excess(observed.values))
+
+    def soundness(self, observed: Observation) -> Tensor:
         """1 at the world's limits, so that the answer does not jump where inference sets in."""
-        return (1 + self.perception.world.excess(images)) ** -4
+        return (1 + self._excess(observed)) ** -4
+
+    def at_rest(self, observed: Observation) -> Tensor | None:
+        if not self.inference.steps or self.inference.generator:
+            return None
+        sound = self._excess(observed) == 0
+        return sound if observed.mask is None else sound & observed.mask.flatten(1).all(1)
+
+    def read_out(self, solution: Solution, observed: Observation) -> Tensor:
+        """Where inference took no step, the first pass's answer stands."""
+        if (inferred := solution.iterations > 0).all():
+            return super().read_out(solution, observed)
+        answers = observed.values.new_empty(len(observed), len(self.classes))
+        answers[~inferred] = self._read(observed.values[~inferred]).softmax(1)
+        if inferred.any():
+            moved = map_tensors(lambda tensor: tensor[inferred], replace(solution, history=()))
+            answers[inferred] = super().read_out(moved, observed[inferred])
+        return answers
 
     def _restored(self, state: State, observed: Observation) -> Tensor:
-        if self.inference.get("sparse_code"):
-            return self.engine.generator.generate(state, observed)
+        if self.inference.generator:
+            return self.engine.objective.generator.generate(state, observed)
         return self.perception.world.restored(state, observed)
 
     def logits(self, state: State, observed: Observation) -> Tensor:
         restored = self._restored(state, observed)
-        logits = self.first_pass(images := restored.flatten(0, 1))
+        logits = self._read(images := restored.flatten(0, 1))
         if found := self.perception.world.upright(images):
             turned, upright = found
-            logits[turned] = logits[turned].lerp(self.first_pass(upright), _TURNED_SHARE)
+            logits[turned] = logits[turned].lerp(self._read(upright), _TURNED_SHARE)
         return logits.unflatten(0, restored.shape[:2])
 
     def views(self, belief: Belief) -> dict[str, Tensor]:
-        read, views = belief.observed.to(self.device), {}
+        belief, views = map_tensors(lambda tensor: tensor.to(self.device), belief), {}
+        read = belief.observed
         if belief.iterations.any():
-            state = State(belief.hypotheses, belief.latents).map(lambda t: t.to(self.device))
-            views["restored"] = read = belief.best(self._restored(state, Observation(read)))
+            views["restored"] = read = belief.best(self._restored(belief.state, Observation(read)))
             if found := self.perception.world.upright(read):
                 views["turned back"] = read = read.index_put((found[0],), found[1])
-        redrawn = self._sparse(10).explain(Observation(read)).prediction[:, 0]
+        redrawn = self.using(ISTA, steps=10).engine.explain(Observation(read)).prediction[:, 0]
         return views | {"its sparse code": redrawn}
 
-    def _damaged(self, observed: Observation) -> Tensor:
-        everything = bool(self.inference.get("sparse_code"))
-        unusual = self.perception.world.damaged(observed) | everything
-        return unusual & (self.inference["steps"] > 0)
 
-    def _unmoved(self, observed: Observation) -> tuple[Engine, State, Tensor]:
-        """An engine that takes no step, its guess, and the first pass's probabilities."""
-        engine, answer = replace(self.engine, steps=0), self.first_pass(observed.values).softmax(1)
-        return engine, engine.generator.guess(observed), answer
-
-    def read(self, observed: Observation) -> Readout:
-        damaged, parts = self._damaged(observed), []
-        if not damaged.all():
-            clean = observed[~damaged]
-            engine, guess, answer = self._unmoved(clean)
-            parts.append(Readout(answer, engine.solve(clean, guess).free_energy[:, 0]))
-        if damaged.any():
-            parts.append(super().read(observed[damaged]))
-        both, back = concatenate(parts), damaged.cpu().int().argsort(stable=True).argsort()
-        assert both.free_energy is not None
-        return Readout(both.probabilities[back], both.free_energy[back])
-
-    def believe(
-        self, observed: Observation, start: State | None = None, trace: bool = False
-    ) -> Belief:
-        if start is not None:
-            return super().believe(observed, start, trace)
-        runs, first = [], 0
-        with self.evaluating():
-            for damaged, run in groupby(self._damaged(observed).tolist()):
-                part = observed[first : (first := first + len(list(run)))]
-                runs.append(
-                    super().believe(part, None, trace) if damaged else self._stays(part, trace)
-                )
-        return concatenate(runs, self.device)
-
-    def _stays(self, observed: Observation, trace: bool) -> Belief:
-        """The first pass, repeated over inference's number of hypotheses and iterations."""
-        engine, guess, answer = self._unmoved(observed)
-        count = min([engine.start.hypotheses, *(kept for _, kept in engine.prune)])
-        slots = guess.hypotheses.new_zeros(len(observed), count)
-        belief = engine.explain(observed, guess.keep(slots))
-
-        def lasting(values: Tensor) -> Tensor:
-            return values[:, None].expand(-1, self.inference["steps"] + 1, *values.shape[1:])
-
-        latents = {name: lasting(value) for name, value in belief.latents.items()}
-        path = Trace(latents, *map(lasting, (belief.free_energy, belief.prediction, answer)))
-        status = torch.full_like(belief.status, Status.CONVERGED)
-        return replace(belief, status=status, probabilities=answer, trace=path if trace else None)
+@storage.opens_format_1("predictive_readout")
+def _without_the_flag(spec: Spec, tensors: dict[str, Tensor]) -> Stored:
+    if spec["inference"].get("sparse_code"):
+        spec = spec | {"inference": ISTA | {"steps": spec["inference"]["steps"]}}
+    return storage.filled(spec, tensors)

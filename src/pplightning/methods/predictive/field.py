@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pplightning.errors import InputError
-from pplightning.inference.filters import blurred
-from pplightning.inference.objective import FreeEnergy
+from pplightning.inference.filters import blurred, vector
+from pplightning.inference.free_energy import FreeEnergy
 from pplightning.inference.parts import ClosedForm, Generator, Likelihood
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
@@ -54,7 +54,7 @@ class GaussianField(nn.Module, Generator):
     def fit(self, images: Tensor) -> None:
         self.mean = blurred(images.mean(0), 2.0)
         pixels = (images - self.mean).transpose(0, 1).flatten(1)
-        self.colours = torch.linalg.eigh(pixels @ pixels.T).eigenvectors.contiguous()
+        self.colours = torch.linalg.eigh((pixels @ pixels.T).cpu())[1].contiguous().to(images)
         self.spectrum = self.analyse(images).square().mean(0) + 1e-7
 
     def analyse(self, images: Tensor) -> Tensor:
@@ -89,9 +89,11 @@ class GaussianField(nn.Module, Generator):
 
     def sharpened(self, images: Tensor) -> Tensor:
         """The Wiener estimate under the noise, blur and power that have the most evidence."""
-        options = torch.cartesian_prod(*map(torch.tensor, (_NOISES, _BLURS, _POWERS))).to(images)
+        options = torch.cartesian_prod(*(vector(images, *v) for v in (_NOISES, _BLURS, _POWERS)))
         noise, blur, power = options[..., None, None, None].unbind(1)
-        rows, columns = ((torch.arange(n).to(images) * math.pi / n) ** 2 for n in images.shape[2:])
+        rows, columns = (
+            (torch.arange(n, device=images.device) * math.pi / n) ** 2 for n in images.shape[2:]
+        )
         response = (-0.5 * blur**2 * (rows[:, None] + columns)).clamp(min=-20).exp()
         signal = power * self.spectrum * response**2
         variance, coefficients = (signal + noise**2).flatten(1), self.analyse(images)

@@ -9,12 +9,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pplightning.inference import Block, Engine, Generator, Likelihood, Observation, State
-from pplightning.inference.priors import Flat, Sparse
-from pplightning.inference.solvers import Euler
+from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.networks.sparse import SIDE, PatchDictionary
 
-_STRIDE, _RATE = 3, 0.03
+_STRIDE = 3
+_EULER = {"part": "euler", "rate": 0.03}
+# ISTA on the free energy that the dictionary was trained on, as in conf/inference/sparse_code.yaml.
+ISTA = {
+    "generator": "sparse_code",
+    "blocks": {"code": {"prior": {"part": "sparse"}, "update": _EULER}, "tone": {"update": _EULER}},
+}
 
 
 class Patches(Generator):
@@ -28,7 +32,7 @@ class Patches(Generator):
             for side in shape[1:]
         )
         self.places = dictionary.cut(numbers)[0][rows][:, columns].flatten(2).flatten(0, 1)
-        self.cover = self.places.flatten().bincount()
+        self.cover = self.places.flatten().bincount().float()
         self.colouring = dictionary.whitener.inverse()
 
     def analyse(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,7 +54,7 @@ class Patches(Generator):
 
 
 class PatchErrors(Likelihood):
-    """The dictionary's own error ‖p − z · atoms‖² / 2, plus ‖the tone's error‖² / 2, over patches.
+    """The dictionary's own free energy, plus ‖the tone's error‖² / 2, summed over the patches.
 
     The prediction stands in for unobserved values, so that neighbouring patches fill a hole.
     """
@@ -63,15 +67,8 @@ class PatchErrors(Likelihood):
         if observed.mask is not None:
             x = x.where(observed.mask[:, None], prediction.detach())
         white, tone = self.patches.analyse(x)
-        errors = self.patches.dictionary.error(white, state.latents["code"])
+        errors = self.patches.dictionary.free_energy(white, state.latents["code"])
         return (errors + 0.5 * (tone - state.latents["tone"]).square().sum(-1)).sum(2)
 
     def precision(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:
         return torch.ones_like(prediction)
-
-
-def sparse_engine(dictionary: PatchDictionary, shape: Sequence[int], steps: int) -> Engine:
-    """ISTA on the free energy that the dictionary was trained on."""
-    patches, update = Patches(dictionary, shape), Euler(_RATE)
-    blocks = {"code": Block(Sparse(dictionary.sparsity), update), "tone": Block(Flat(), update)}
-    return Engine(patches, PatchErrors(patches), blocks, steps)

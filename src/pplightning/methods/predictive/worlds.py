@@ -17,7 +17,7 @@ class World(nn.Module):
     """A generator that knows when its first pass explains an image: no misfit is past `limits`."""
 
     CLEAN = 0.99  # the share of training images within each limit
-    imagines = True  # it can hold an image in mind, whatever it is shown
+    imagines = True  # true if the generator can draw an image that it is not shown
     generator: Generator
     likelihood: Likelihood
     limits: Tensor
@@ -43,10 +43,6 @@ class World(nn.Module):
         past = (self.misfits(images) - self.limits).clamp(min=0)
         return (past / self.limits.abs().clamp(min=1e-6)).amax(1)
 
-    def damaged(self, observed: Observation) -> Tensor:
-        unusual = self.excess(observed.values) > 0
-        return unusual if observed.mask is None else unusual | ~observed.mask.flatten(1).all(1)
-
 
 class _RememberingAutoencoder(Autoencoder):
     """Fills a bank with the codes of training images, which beat draws from the prior."""
@@ -54,7 +50,9 @@ class _RememberingAutoencoder(Autoencoder):
     codes: Tensor
 
     def draws(self, count: int, random: torch.Generator) -> State:
-        return State.of(code=self.codes[torch.arange(count) % len(self.codes), None])
+        return State.of(
+            code=self.codes[torch.arange(count, device=self.device) % len(self.codes), None]
+        )
 
 
 @register("objects")

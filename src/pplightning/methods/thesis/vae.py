@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pplightning.errors import require_count
+from pplightning.errors import InputError, require_count
 from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.models.classifier import Stored
 from pplightning.models.readout import HeadReadout
 from pplightning.networks.head import Head
 from pplightning.networks.kinds import Decoder, Features
 from pplightning.registry import Spec, build, register
+from pplightning.report.content import Picture
 
 
 @register("autoencoder")
@@ -47,6 +49,34 @@ class Autoencoder(Stored, Generator):
         code = state.latents["code"]
         return self.decoder(code.flatten(0, 1)).unflatten(0, code.shape[:2])
 
+    def encode(self, x: Any) -> Tensor:
+        """The posterior's mean for raw images, as a classifier takes them: (n, latent)."""
+        with self.evaluating():
+            return torch.cat([self.posterior(chunk.values)[0].cpu() for chunk in self.observe(x)])
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """(n, latent) → (n, channels, height, width)."""
+        codes = torch.as_tensor(codes, dtype=torch.float32)
+        if codes.shape[1:] != (self.latent_dim,):
+            raise InputError(f"Codes must be (n, {self.latent_dim}), not {tuple(codes.shape)}.")
+        with self.evaluating():
+            chunks = codes.split(self.chunk)
+            return torch.cat([self.decoder(chunk.to(self.device)).cpu() for chunk in chunks])
+
+    def forward(self, x: Any) -> Tensor:
+        return self.decode(self.encode(x))
+
+    def sample(self, count: int, seed: int | None = None) -> Tensor:
+        """Images from codes that are drawn from the prior."""
+        require_count("The number of samples", count)
+        random = None if seed is None else torch.Generator().manual_seed(seed)
+        return self.decode(torch.randn(count, self.latent_dim, generator=random))
+
+    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+        from pplightning.methods.thesis.figures import reconstructions
+
+        return [reconstructions(self, x[:10])]
+
 
 @register("latent_readout")
 class LatentReadout(HeadReadout):
@@ -66,3 +96,15 @@ class LatentReadout(HeadReadout):
 
     def logits(self, state: State, observed: Observation) -> Tensor:
         return self.head(state.latents["code"])
+
+    def encode(self, x: Any) -> Tensor:
+        return self.generator.encode(x)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.generator.decode(codes)
+
+    def sample(self, count: int, seed: int | None = None) -> Tensor:
+        return self.generator.sample(count, seed)
+
+    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+        return self.generator.portraits(x, targets)

@@ -1,0 +1,99 @@
+"""The quantity that inference lowers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pplightning.errors import InputError
+from pplightning.inference.parts import Deformation, Generator, Likelihood, Prior
+from pplightning.inference.state import Observation, State
+from pplightning.inference.terms import Reconstruction, Surprise, Term
+
+
+@dataclass(frozen=True)
+class FreeEnergy:
+    """F = Σ precision · term(latents, input), in nats.
+
+    A term's precision is 1 unless `precisions` names it. One of precision 0 is never computed.
+    The first term is the one whose prediction stands for the whole explanation.
+    """
+
+    terms: Mapping[str, Term]
+    precisions: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, value in self.precisions.items():
+            if name not in self.terms:
+                raise InputError(f"There is no term {name!r}, only: {', '.join(self.terms)}.")
+            if not value >= 0:
+                raise InputError(f"The precision of {name!r} must be 0 or more, not {value!r}.")
+        if not self.active:
+            raise InputError("A free energy needs a term whose precision is above 0.")
+
+    @cached_property
+    def active(self) -> dict[str, Term]:
+        return {name: term for name, term in self.terms.items() if self.precisions.get(name, 1)}
+
+    def weighted(self, name: str, energy: Tensor) -> Tensor:
+        return energy * self.precisions[name] if name in self.precisions else energy
+
+    def energies(
+        self, state: State, observed: Observation, known: Mapping[str, Tensor] | None = None
+    ) -> dict[str, Tensor]:
+        """Each term's part of F: (sample, hypothesis). Those that are `known` are passed on."""
+        known = known or {}
+        return {
+            name: known[name]
+            if name in known
+            else self.weighted(name, term.energy(state, observed))
+            for name, term in self.active.items()
+        }
+
+    def __call__(self, state: State, observed: Observation) -> Tensor:
+        """F for each (sample, hypothesis). It is differentiable in the terms' weights too."""
+        return total(self.energies(state, observed))
+
+    def complete(self, state: State, observed: Observation) -> State:
+        """Add the terms' own blocks, where `state` lacks them."""
+        for term in self.terms.values():
+            state = state.with_latents(term.initial(state, observed) | state.latents)
+        return state
+
+    # What starts and closed-form updates work with.
+
+    @property
+    def first(self) -> Term:
+        return next(iter(self.terms.values()))
+
+    def predict(self, state: State, observed: Observation) -> Any:
+        return self.first.predict(state, observed)
+
+    @property
+    def _reconstruction(self) -> Reconstruction:
+        if not isinstance(first := self.first, Reconstruction):
+            raise InputError("This start or update needs a model with a generator.")
+        return first
+
+    @property
+    def generator(self) -> Generator:
+        return self._reconstruction.generator
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._reconstruction.likelihood
+
+    @property
+    def deformations(self) -> Sequence[Deformation]:
+        return self._reconstruction.deformations
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {t.block: t.prior for t in self.terms.values() if isinstance(t, Surprise)}
+
+
+def total(energies: Mapping[str, Tensor]) -> Tensor:
+    return reduce(torch.add, energies.values())

@@ -1,0 +1,23 @@
+"""The simplest kind of term in a few-shot model."""
+
+from abc import abstractmethod
+
+from torch import Tensor
+
+from pplightning.inference import Observation, State, Term
+
+
+class ClassTerm(Term):
+    """Has no latent and scores all classes at once, so it also helps to draw up the shortlist."""
+
+    constant = True
+
+    @abstractmethod
+    def energies(self, observed: Observation) -> Tensor:
+        """(sample, class)."""
+
+    def energy(self, state: State, observed: Observation) -> Tensor:
+        return observed.once(self, lambda: self.energies(observed)).gather(1, state.hypotheses)
+
+    def estimate(self, state: State, observed: Observation) -> Tensor:
+        return self.energy(state, observed)

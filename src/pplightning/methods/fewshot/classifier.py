@@ -1,0 +1,167 @@
+"""What the few-shot classifiers of all kinds of input share."""
+
+import copy
+import os
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pplightning.errors import InputError
+from pplightning.inference import Inference, Observation, Solution
+from pplightning.inference.belief import concatenate
+from pplightning.methods.fewshot.fitting import HeldOut, learnt
+from pplightning.models import storage
+from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.labels import check_labels, class_numbers
+from pplightning.registry import Spec, construct
+from pplightning.report.content import Look, Picture
+
+
+class FewShotExperts(GenerativeClassifier):
+    """A class is its examples, and accounts for an input in several ways, each of them a term.
+
+    The hypotheses are the classes. The terms' precisions, in `inference`, are fitted on held-out
+    examples. `asked` holds the `settings` and `inference` that the user gave, which a later fit
+    keeps to. `names` say where each example came from, and `features` gives the shapes of what is
+    stored of each beside its values.
+    """
+
+    SETTINGS: ClassVar[type]  # a dataclass of the method's constants, with at least `steps`
+    MOST: ClassVar[int]  # examples kept a class
+    CHOICES: ClassVar[Sequence[Spec]] = ({},)  # settings for the fit to choose from, usual first
+    exemplars: Tensor  # (example, *input)
+    owners: Tensor  # (example,): the class of each
+
+    def __init__(
+        self,
+        inputs: Spec,
+        classes: Sequence[Any],
+        names: Sequence[str],
+        features: Mapping[str, Sequence[int]],
+        inference: Spec,
+        settings: Spec,
+        asked: Spec,
+        held_out: Spec | None = None,
+    ) -> None:
+        super().__init__(inputs, classes, inference)
+        self.names, self.settings, self.asked = names, construct(self.SETTINGS, settings), asked
+        self.held_out = construct(HeldOut, held_out) if held_out else None
+        count = len(names)
+        described = {name: torch.zeros(count, *shape) for name, shape in features.items()}
+        examples = Observation(torch.zeros(count, *self.inputs.shape), None, described)
+        self._hold(examples, torch.zeros(count, dtype=torch.long))
+
+    def _hold(self, examples: Observation, owners: Tensor) -> None:
+        self.register_buffer("exemplars", examples.values)
+        self.register_buffer("owners", owners)
+        self.features = nn.Module()
+        for name, value in examples.features.items():
+            self.features.register_buffer(name, value)
+
+    @property
+    def examples(self) -> Observation:
+        return Observation(self.exemplars, None, dict(self.features.named_buffers()))
+
+    @property
+    def shots(self) -> int:
+        """The mean number of examples a class, rounded up."""
+        return -(-len(self.owners) // len(self.classes))
+
+    # What a kind of input supplies, beside `terms` and `prepared`.
+
+    def survey(self, examples: Observation) -> None:
+        """Before the first fit: take from all examples whatever needs no labels."""
+
+    def estimate(self) -> None:
+        """Estimate from the held examples and their classes what the terms share."""
+
+    @abstractmethod
+    def usual_precisions(self) -> dict[str, float]:
+        """The median of the prior on each term's precision."""
+
+    @abstractmethod
+    def updates(self) -> Spec:
+        """The inference's `blocks` and `shortlist`."""
+
+    def holding(
+        self,
+        examples: Observation,
+        owners: Tensor,
+        classes: np.ndarray,
+        names: Sequence[str],
+        choice: Spec,
+    ) -> Self:
+        """A model like this one of other examples, at the usual precisions. Weights are shared."""
+        twin = copy.copy(self)
+        twin._buffers, twin._modules = dict(self._buffers), dict(self._modules)
+        twin._hold(examples, owners)
+        twin.classes, twin.names, twin.held_out = classes, list(names), None
+        twin.settings = construct(self.SETTINGS, choice | self.asked["settings"])
+        start = {"part": "numbered", "hypotheses": len(classes)}
+        inference = {"steps": twin.settings.steps, "start": start, **twin.updates()}
+        twin.spec = self.spec | {
+            "classes": classes.tolist(),
+            "names": twin.names,
+            "held_out": None,
+            "features": {name: list(value.shape[1:]) for name, value in examples.features.items()},
+            "settings": asdict(twin.settings),
+            "inference": inference | self.asked["inference"],
+        }
+        twin.set_precisions(twin.usual_precisions())
+        twin.estimate()
+        twin.forget_derived()
+        return twin
+
+    def set_precisions(self, precisions: dict[str, float]) -> None:
+        inference = self.spec["inference"] | {"precisions": precisions}
+        self.spec, self.inference = self.spec | {"inference": inference}, Inference.of(inference)
+
+    def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
+        """F₁ − (F₂ − F₁) / 2, from the two lowest free energies."""
+        energy = solution.free_energy
+        lowest = energy.topk(min(2, energy.shape[1]), largest=False).values
+        return 1.5 * lowest[:, 0] - 0.5 * lowest[:, -1]
+
+    def threshold_for(self, scores: Tensor) -> float:
+        return scores.quantile(0.95, interpolation="higher").item() + 1e-4
+
+    def reasons(self, belief: Belief, look: Look) -> list[Picture]:
+        from pplightning.methods.fewshot.figures import matches
+
+        return [matches(self, belief, look)]
+
+    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+        from pplightning.methods.fewshot.figures import review
+
+        return review(self, self.held_out) if self.held_out else []
+
+    def as_examples(self, raw: Observation) -> Observation:
+        """Preprocessed samples as they are stored: without gaps, and with their features."""
+        whole = replace(raw, mask=None).map(lambda tensor: tensor.to(self.device).contiguous())
+        starts = range(0, len(whole), self.chunk)
+        return concatenate([self.prepared(whole[i : i + self.chunk]) for i in starts], self.device)
+
+    def partial_fit(self, x: Any, y: Any, names: Sequence[str] | None = None) -> Self:
+        """Add examples, of old classes or new, and fit again. The preprocessing stays as it is."""
+        samples, _ = self.inputs.check(x)
+        labels = self.classes[self.owners.cpu().numpy()].tolist() + check_labels(y, len(samples))
+        names = [*self.names, *(names or map(str, range(len(self.names), len(labels))))]
+        with torch.inference_mode(False), self.evaluating():
+            new = self.as_examples(self.inputs.observe(samples))
+            examples = concatenate([self.examples, new], self.device)
+            vars(self).update(vars(learnt(self, examples, labels, names, newest=len(new))))
+        return self
+
+    def add_class(self, label: Any, examples: Any) -> Self:
+        """`partial_fit` with the examples of one new class."""
+        if class_numbers(check_labels([label], 1), self.classes)[0] >= 0:
+            raise InputError(f"The model already has the class {label!r}. Use partial_fit.")
+        return self.partial_fit(examples, [label] * len(examples))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        storage.save(self, path)

@@ -1,0 +1,65 @@
+"""Making a few-shot model of the kind that suits the input, from raw examples or an old file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pplightning.errors import InputError
+from pplightning.inference import Observation
+from pplightning.inputs.base import Inputs, take
+from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.fitting import classes_of, kept, learnt
+from pplightning.models import storage
+from pplightning.models.labels import check_labels
+from pplightning.registry import Spec, build
+
+_BY_INPUTS = {"sequence_inputs": "sequence_experts", "image_inputs": "image_experts"}
+
+
+def fit_experts(
+    inputs: Spec,
+    x: Any,
+    y: Any,
+    settings: Spec,
+    inference: Spec | None = None,
+    names: Sequence[str] | None = None,
+) -> FewShotExperts:
+    """`settings` change the defaults of the model's kind, and `inference` its inference."""
+    preprocessing = build(inputs, Inputs)
+    samples, _ = preprocessing.check(x)
+    labels = check_labels(y, len(samples))
+    with torch.inference_mode(False), torch.no_grad():
+        base = _blank(inputs, settings, inference or {})
+        chosen = kept(classes_of(labels)[1], base.MOST)
+        raw = preprocessing.observe(take(samples, chosen))
+        known = [str(i if names is None else names[i]) for i in chosen]
+        return _fitted(base, raw, [labels[i] for i in chosen], known)
+
+
+def _blank(inputs: Spec, settings: Spec, inference: Spec) -> FewShotExperts:
+    if inputs["part"] not in _BY_INPUTS:
+        raise InputError("Few-shot experts take whole images or sequences, not EGEM's views.")
+    spec = {"part": _BY_INPUTS[inputs["part"]], "inputs": inputs, "settings": settings}
+    spec |= {"classes": [], "names": [], "features": {}, "inference": {}}
+    spec["asked"] = {"settings": settings, "inference": inference}
+    return storage.create(spec, FewShotExperts).eval().requires_grad_(False)  # type: ignore[type-abstract]
+
+
+def _fitted(
+    base: FewShotExperts, raw: Observation, labels: Sequence[Any], names: Sequence[str]
+) -> FewShotExperts:
+    base.survey(raw)
+    return learnt(base, base.as_examples(raw), labels, names)
+
+
+@storage.opens_format_1("sequence_experts", "image_experts")
+def _refitted(spec: Spec, tensors: dict[str, Tensor]) -> FewShotExperts:
+    """Format 1 stored the preprocessed examples, from which today's model is fitted."""
+    usual = {"warp": 1, "steps": 2 if spec["part"] == "sequence_experts" else 3}
+    asked = {k: spec["settings"][k] for k in usual if spec["settings"][k] != usual[k]}
+    labels = [spec["classes"][owner] for owner in tensors["owners"].tolist()]
+    with torch.no_grad():
+        base, names = _blank(spec["inputs"], asked, {}), list(map(str, range(len(labels))))
+        return _fitted(base, Observation(tensors["exemplars"]), labels, names)

@@ -1,0 +1,30 @@
+"""How much each term counts: its precision, fitted on held-out examples."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# The spreads of the prior on the log precisions: what they share, and what each has alone.
+_SHARED, _OWN = 0.5, 0.3
+_STEPS = 25
+
+
+def fitted_factors(energies: Tensor, truth: Tensor) -> tuple[Tensor, float]:
+    """The most probable factor on each term's energies (example, class, term), and its −log p.
+
+    It minimises the cross-entropy of softmax(−F) under a log-normal prior around 1, by Gauss-Newton
+    steps on the logarithms.
+    """
+    energies, truth = energies.cpu().double(), truth.cpu()
+    prior = torch.linalg.inv(_SHARED**2 + _OWN**2 * torch.eye(energies.shape[2]).double())
+    logs = energies.new_zeros(energies.shape[2])
+    for _ in range(_STEPS):
+        parts = energies * logs.exp()
+        probabilities = (-parts.sum(2)).softmax(1)[..., None]
+        centred = parts - (probabilities * parts).sum(1, keepdim=True)
+        gradient = centred[torch.arange(len(truth)), truth].sum(0) + prior @ logs
+        curvature = (probabilities * centred).flatten(0, 1).T @ centred.flatten(0, 1) + prior
+        step = torch.linalg.solve(curvature, gradient)
+        logs -= 0.5 * step / step.abs().max().clamp(min=1)
+    loss = functional.cross_entropy(-energies @ logs.exp(), truth, reduction="sum")
+    return logs.exp().float(), (loss + logs @ prior @ logs / 2).item()

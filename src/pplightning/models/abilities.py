@@ -1,0 +1,35 @@
+"""What only some models can do. A task asks for one of these, and any model that has it will do."""
+
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from torch import Tensor
+
+from pplightning.inference import Observation, State
+
+
+@runtime_checkable
+class Draws(Protocol):
+    """Has a latent space to draw images from. Images are (n, channels, height, width)."""
+
+    def encode(self, x: Any) -> Tensor: ...
+
+    def decode(self, codes: Tensor) -> Tensor: ...
+
+    def sample(self, count: int, seed: int | None = None) -> Tensor: ...
+
+
+@runtime_checkable
+class ChangesItsMind(Protocol):
+    """Can start from its belief about one image, and then be shown another."""
+
+    def first_belief(self, observed: Observation) -> State: ...
+
+    def imagining(self) -> Self:
+        """The model under a generator that can draw an image which it is not being shown."""
+
+
+@runtime_checkable
+class FillsGaps(Protocol):
+    def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
+        """The sequences, with their missing values filled in."""

@@ -1,0 +1,120 @@
+"""Any model's reasons for one answer, drawn from its belief about one sample."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pplightning.inference import Belief
+from pplightning.report.canvas import short
+from pplightning.report.content import Look, Picture, Table
+from pplightning.report.samples import Cell, grid, wrapped
+
+_MOST_CLASSES, _MOST_FRAMES = 23, 41
+
+
+def milestones(iterations: int, every: int) -> list[int]:
+    """The start, every `every`th iteration and the last; sparser if that would be too many."""
+    every *= max(1, -(-iterations // (every * (_MOST_FRAMES - 1))))
+    return sorted({*range(0, iterations, every), iterations})
+
+
+def _input(belief: Belief, look: Look) -> np.ndarray:
+    """Without its unobserved values, where a drawing can leave them out."""
+    x, gaps = belief.observed[0], belief.precision[0, 0] == 0
+    return look.draw(x.masked_fill(gaps, torch.nan) if look.style == "series" else x)
+
+
+def errors(belief: Belief, look: Look, views: Mapping[str, Tensor]) -> Picture:
+    """The best explanation of an image beside the image, with any further `views`."""
+    images = {
+        "input": belief.observed,
+        "belief": belief.best(belief.prediction),
+        "prediction error": 0.5 + belief.best(belief.error),
+        "distrusted": belief.distrust(),
+        **views,
+    }
+    cells = [Cell(look.draw(image[0]), name) for name, image in images.items()]
+    caption = (
+        "What the model was shown, what it came to believe, and the difference (grey is none)."
+    )
+    png = grid(look, wrapped(cells, 4), scale=1.6)
+    return Picture("explanation", "The explanation", caption, [png])
+
+
+def competition(belief: Belief, look: Look, names: Sequence[str], order: Tensor) -> list[Picture]:
+    """Each class's attempt at the input, in that `order` of the slots, and how the best were found."""
+    trace, observed = belief.trace, _input(belief, look)
+    assert trace is not None and trace.probabilities is not None
+    probabilities = trace.probabilities[0][:, belief.hypotheses[0]]
+
+    def cells(step: int, slots: Tensor) -> list[Cell]:
+        best = probabilities[step].argmax()
+        return [Cell(observed, "input")] + [
+            Cell(
+                look.draw(trace.prediction[0, step, slot]),
+                f"as {short(names[slot], 14)}\n{probabilities[step, slot]:.0%} likely",
+                observed,
+                bool(slot == best),
+            )
+            for slot in slots
+        ]
+
+    last, columns = len(probabilities) - 1, 3 if look.style == "series" else 4
+    caption = "Each class draws the input as well as it can, the likeliest class first."
+    if look.style != "image":
+        caption += " Its drawing is red, over the grey input."
+    png = grid(look, wrapped(cells(last, order[:_MOST_CLASSES]), columns), scale=1.6)
+    pictures = [Picture("experts", "Each class's best explanation", caption, [png])]
+    if last:
+        steps = milestones(last, max(1, last // 10))
+        frames = [grid(look, [cells(step, order[: columns - 1])], scale=1.6) for step in steps]
+        caption = "The likeliest classes adjust their drawings to the input, step by step."
+        labels = [f"iteration {step}" for step in steps]
+        pictures.append(Picture("fit", "The fit", caption, frames, labels))
+    return pictures
+
+
+def margins(belief: Belief, winner: int, rival: int) -> dict[str, float]:
+    """By how many nats each term prefers the slot `winner` to `rival`."""
+    energies = {name: a.energy for name, a in belief.terms.items() if a.energy is not None}
+    return {
+        name: (energy[0, rival] - energy[0, winner]).item() for name, energy in energies.items()
+    }
+
+
+def votes(belief: Belief, names: Sequence[str], winner: int, rival: int) -> Table:
+    found = margins(belief, winner, rival)
+    whole = sum(map(abs, found.values())) or 1
+    rows = [
+        [name.replace("_", " "), names[winner if by >= 0 else rival], f"{abs(by) / whole:.0%}"]
+        for name, by in found.items()
+    ]
+    title = f"How much each term counted, between {names[winner]} and {names[rival]}"
+    caption = "Each term is one way in which a class can account for the input."
+    return Table(title, ["Term", "Favours", "Share of the evidence"], rows, caption)
+
+
+def evidence(belief: Belief, look: Look, names: Sequence[str], winner: int, rival: int) -> Picture:
+    """Where in the input the two classes' errors differ, each term weighted by how much it counted."""
+    x = belief.observed[0]
+    total, rows = torch.zeros_like(x), []
+    for name, margin in margins(belief, winner, rival).items():
+        account = belief.terms[name]
+        if account.error is not None and account.error.shape[2:] == x.shape:
+            difference = account.error[0, rival].square() - account.error[0, winner].square()
+            total += abs(margin) * difference / difference.abs().sum().clamp(min=1e-12)
+        if account.prediction is not None and account.prediction.shape[2:] == x.shape:
+            drawn = {slot: look.draw(account.prediction[0, slot]) for slot in (winner, rival)}
+            rows.append(
+                [Cell(drawn[s], f"{name}: {short(names[s])}", _input(belief, look)) for s in drawn]
+            )
+    total = (total / total.abs().flatten().quantile(0.98).clamp(min=1e-12)).clamp(-1, 1)
+    shade = look.draw(total) if look.style == "image" else total.numpy()
+    caption = f"Green parts of the input speak for {names[winner]}, and purple for {names[rival]}."
+    if len(rows) > 1:
+        caption += " Below, the two classes draw the input in each of their ways."
+    decided = [Cell(_input(belief, look), "what decided", evidence=shade)]
+    png = grid(look, [decided, *(rows if len(rows) > 1 else [])], scale=2.2)
+    return Picture("accounts", "What decided", caption, [png])
