@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from pplightning.methods.fewshot.experts import Exemplars
 from scipy import stats
 
-from pplightning.inference import Block, Engine, FreeEnergy, Observation, State
+from pplightning.inference import Block, Engine, Observation, State
 from pplightning.inference.deformations.images import ImageWarp
 from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.likelihoods import CorrelatedGaussian, Gaussian
 from pplightning.inference.priors import Normal
 from pplightning.inference.solvers import GaussNewton
 from pplightning.inference.starts import Bank
+from pplightning.methods.fewshot.template import Exemplars, aligner
 
 T = torch.linspace(0, 1, 80)
 WAVES = torch.stack([torch.sin(6 * T), torch.cos(9 * T) * T])[None]
@@ -79,7 +79,7 @@ def test_correlated_noise_marginalises_what_is_unobserved():
 def test_the_bank_finds_what_trying_every_draw_finds(masked):
     examples, part = torch.cat([WAVES, WAVES.flip(1), -WAVES]), TimeWarp()
     likelihood = CorrelatedGaussian(torch.eye(160) + 0.2)
-    objective = FreeEnergy(Exemplars(examples), likelihood, {"warp": Normal()}, [part])
+    objective = aligner(examples, likelihood, [part]).objective
     observed = Observation(
         normal(4, 2, 80) + WAVES, normal(4, 2, 80, seed=1) > -1 if masked else None
     )

@@ -6,13 +6,13 @@ import torch
 from scipy import fft, ndimage, stats
 from sklearn.linear_model import Lasso
 
-from pplightning.inference import Block, Engine, Observation, State
+from pplightning.inference import Block, Engine, Inference, Observation, State
 from pplightning.inference.deformations.images import Pose
 from pplightning.inference.filters import blurred
 from pplightning.inference.priors import Flat, Normal
 from pplightning.inference.robust import Robust
 from pplightning.methods.predictive.field import FieldUpdate, GaussianField, Trusted, painted
-from pplightning.methods.predictive.sparse_code import sparse_engine
+from pplightning.methods.predictive.sparse_code import ISTA, PatchErrors, Patches
 from pplightning.methods.predictive.turning import turned_back, turns
 from pplightning.networks.sparse import PatchDictionary
 
@@ -99,6 +99,11 @@ def test_paint_is_found_but_a_sky_is_left():
     expected = torch.zeros(2, 1, 24, 24)
     expected[0, :, 8:15, 6:14] = 1
     assert torch.equal(painted(x), expected)
+
+
+def sparse_engine(dictionary, shape, steps):
+    patches = Patches(dictionary, shape)
+    return Inference(**ISTA, steps=steps).engine(patches, PatchErrors(patches))
 
 
 def test_inference_on_a_patch_solves_the_lasso():

@@ -4,8 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import pplightning
+from pplightning.models import storage
 from tests.commands import ROOT, resume, rows
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
@@ -14,8 +16,29 @@ FORMAT_1 = ROOT / "tests/fixtures/format_1"
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.ckpt")), ids=lambda path: path.stem)
 def test_a_stored_model_predicts_the_same(path):
     with np.load(path.with_suffix(".npz")) as expected:
-        found = pplightning.load(path).predict_proba(expected["x"])
-        np.testing.assert_allclose(found, expected["probabilities"], atol=5e-3)
+        found, before = (
+            pplightning.load(path).predict_proba(expected["x"]),
+            expected["probabilities"],
+        )
+    if "experts" in path.stem:  # they are fitted again from their examples
+        np.testing.assert_array_equal(found.argmax(1), before.argmax(1))
+    else:
+        np.testing.assert_allclose(found, before, atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", ["sequence", "image"])
+def test_stored_experts_keep_their_examples_and_settings(kind):
+    stored = storage.read(path := FORMAT_1 / f"{kind}_experts.ckpt")
+    loaded = pplightning.load(path)
+    assert torch.equal(loaded.model_.owners, stored["state_dict"]["predictor.owners"])
+    assert loaded.model_.settings.warp == stored["pplightning"]["run"]["estimator"]["warp"]
+
+
+def test_a_model_stored_with_the_sparse_code_flag_opens():
+    stored = storage.read(FORMAT_1 / "scenes.ckpt")
+    stored["pplightning"]["model"]["inference"] = {"sparse_code": True, "steps": 2}
+    belief = storage.restore(stored).explain(np.load(FORMAT_1 / "scenes.npz")["x"])
+    assert set(belief.latents) == {"code", "tone"} and (belief.iterations == 2).all()
 
 
 def test_a_stored_run_resumes(tmp_path):

@@ -30,7 +30,7 @@ def edited(demo_run, tmp_path):
 @pytest.mark.parametrize("name", ["best.ckpt", "last.ckpt"])
 def test_a_checkpoint_stands_alone(demo_run, tmp_path, digits, name):
     alone = shutil.copy(demo_run / "checkpoints" / name, tmp_path)
-    assert torch.load(alone, weights_only=True)["pplightning"]["format"] == 1
+    assert torch.load(alone, weights_only=True)["pplightning"]["format"] == 2
     assert (pplightning.load(alone).predict(digits[0][:100]) == digits[1][:100]).mean() > 0.8
 
 
@@ -106,6 +106,7 @@ def test_any_classifier_comes_back_from_its_file(labels, kind, length):
     np.testing.assert_array_equal(loaded.predict_proba(1 - x), fitted.predict_proba(1 - x))
 
 
-def test_a_vae_is_not_a_classifier(demo_run):
-    with pytest.raises(InputError, match="VAE alone"):
-        pplightning.load(demo_run / "vae")
+def test_a_vaes_run_opens(demo_run, digits):
+    vae, x = pplightning.load(demo_run / "vae"), digits[0][:5]
+    assert (vae.decode(vae.encode(x))[:, 0].numpy() - x / 255).std() < 0.2
+    assert torch.equal(vae.sample(3, seed=1), vae.sample(3, seed=1))

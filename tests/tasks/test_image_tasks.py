@@ -9,9 +9,8 @@ from tests.commands import infer, metrics, rows
 def test_classify_repeats_the_runs_own_test(demo_run, tmp_path, digits):
     infer(out := tmp_path / "out", f"model={demo_run}", "report=false").succeeds()
     table = rows(out / "predictions.csv")
-    assert list(table[0]) == ["id", "label", "confidence", "free_energy"] + [
-        f"p_{digit}" for digit in range(10)
-    ]
+    answers = ["id", "label", "confidence", "free_energy", *(f"p_{d}" for d in range(10))]
+    assert list(table[0]) == [*answers, "unknown_score", "unknown"]
     accuracy = np.mean([int(row["label"]) for row in table] == digits[1])
     assert metrics(out)["test/accuracy"] == metrics(demo_run)["test/accuracy"] == accuracy
 

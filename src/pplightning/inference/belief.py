@@ -50,7 +50,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Account:
-    """What one term makes of an input: (sample, hypothesis, ...), or None where it has no such thing.
+    """What one term makes of an input. Each field is (sample, hypothesis, ...) or None.
 
     An `error` in the input's layout says where in the input the term's energy comes from.
     """

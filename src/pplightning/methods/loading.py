@@ -10,7 +10,7 @@ from pplightning.registry import construct
 
 
 def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Any:
-    """The classifier or VAE in a run's folder or a checkpoint, or the estimator that saved a file."""
+    """The classifier or VAE in a run or a checkpoint, or the estimator that saved a file."""
     checkpoint = read(path)
     with torch.inference_mode(False):
         model: Any = restore(checkpoint).to(device)

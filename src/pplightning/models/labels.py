@@ -37,7 +37,7 @@ def check_labels(y: Any, count: int) -> list[Any]:
 
 
 def sorted_classes(labels: Iterable[Any]) -> np.ndarray:
-    """The distinct labels in order, numbers first. 7 and "7" are one class, spelt as it was first."""
+    """The distinct labels in order, numbers first. 7 and "7" are one class."""
     distinct: dict[str, Any] = {}
     for label in labels:
         distinct.setdefault(_spelling(label), label)

@@ -44,7 +44,7 @@ def errors(belief: Belief, look: Look, views: Mapping[str, Tensor]) -> Picture:
 
 
 def competition(belief: Belief, look: Look, names: Sequence[str], order: Tensor) -> list[Picture]:
-    """Each class's attempt at the input, in that `order` of the slots, and how the best were found."""
+    """Each class's attempt at the input, in that `order` of the slots, and its steps."""
     trace, observed = belief.trace, _input(belief, look)
     assert trace is not None and trace.probabilities is not None
     probabilities = trace.probabilities[0][:, belief.hypotheses[0]]
@@ -97,7 +97,7 @@ def votes(belief: Belief, names: Sequence[str], winner: int, rival: int) -> Tabl
 
 
 def evidence(belief: Belief, look: Look, names: Sequence[str], winner: int, rival: int) -> Picture:
-    """Where in the input the two classes' errors differ, each term weighted by how much it counted."""
+    """Where in the input the two classes' errors differ, each term weighted by its margin."""
     x = belief.observed[0]
     total, rows = torch.zeros_like(x), []
     for name, margin in margins(belief, winner, rival).items():

@@ -59,7 +59,7 @@ class Classify(Task):
             names = ", ".join(map(str, samples.ids[flagged][:_PRINTED]))
             more = ", …" * int(flagged.sum() > _PRINTED)
             findings.notes.append(
-                f"{flagged.sum():,} of {len(samples):,} samples are flagged as unknown: {names}{more}"
+                f"{flagged.sum():,} of {len(samples):,} samples are flagged unknown: {names}{more}"
             )
         if len(doubtful := np.flatnonzero(flagged | (known & (predicted != targets)))):
             findings.tables.append(_doubts(context, readout, doubtful, flagged))

@@ -11,7 +11,7 @@ from pplightning.tasks.base import Context, Task
 
 @register("latents")
 class Latents(Task):
-    """Writes `latents.csv`. A code of over two dimensions is plotted along its two principal axes."""
+    """Writes `latents.csv`. Codes of over two dimensions are plotted on their principal axes."""
 
     def run(self, context: Context) -> Findings:
         model = context.able(Draws, "task=latents needs a model with a VAE")

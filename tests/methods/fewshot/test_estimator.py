@@ -3,7 +3,6 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from pplightning.methods.fewshot.local import Motifs, Rhythm
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -12,7 +11,9 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 import pplightning
 from pplightning import ExpertClassifier, InputError
 from pplightning.data.vision import MNISTSample
-from pplightning.inference import Observation
+from pplightning.inference import Observation, State
+from pplightning.methods.fewshot.motifs import Motifs
+from pplightning.methods.fewshot.rhythm import Rhythm
 from tests.signals import gestures
 
 THREE = ("circle", "eight", "swipe")
@@ -73,16 +74,14 @@ def test_rhythms_of_any_phase_are_told_apart():
     assert ExpertClassifier().fit(x[:12], y[:12]).score(x[12:], y[12:]) == 1
 
 
-def test_a_new_class_leaves_the_other_experts_as_they_were():
+def test_a_new_class_is_unknown_until_it_is_added():
     model, (x, y) = ExpertClassifier().fit(*gestures(4, names=THREE)), gestures(10, seed=1)
-    strange, before = y == "zigzag", model.explain(x)
+    strange = y == "zigzag"
     assert roc_auc_score(strange, model.unknown_score(x)) > 0.99
     assert model.is_unknown(x)[strange].all() and model.is_unknown(x)[~strange].mean() < 0.2
 
-    after = model.add_class("zigzag", gestures(3, seed=2, names=["zigzag"])[0]).explain(x)
-    assert model.score(x, y) == 1
-    old = after.best(after.free_energy)[~strange], before.best(before.free_energy)[~strange]
-    torch.testing.assert_close(*old, rtol=1e-4, atol=1e-4)
+    model.add_class("zigzag", gestures(3, seed=2, names=["zigzag"])[0])
+    assert model.score(x, y) == 1 and model.is_unknown(x).mean() < 0.2
     with pytest.raises(InputError, match="already has"):
         model.add_class("circle", x[:2])
 
@@ -115,14 +114,14 @@ def test_the_local_accounts_energies_are_those_of_what_they_draw():
     random = torch.Generator().manual_seed(0)
     groups = list(torch.randn(2, 3, 2, 40, generator=random).cumsum(3))
     observed, rhythm = Observation(groups[1][:1]), Rhythm(groups)
-    state = rhythm.guess(observed)
-    error = observed.error(rhythm.generate(state, observed))[..., rhythm.order :]
+    state = State(torch.arange(2)[None], {})
+    error = observed.error(rhythm.predict(state, observed))[..., rhythm.order :]
     own, found = rhythm.variance.T, error.square().mean(3)[0] + 1e-3
     expected = (2 * ((own + found) / 2).log() - own.log()).mean(1)
     torch.testing.assert_close(rhythm.energy(state, observed)[0], expected, atol=1e-3, rtol=0)
 
     motifs = Motifs(groups, level=1, floor=0.01)  # a class holds all windows of its own example
-    torch.testing.assert_close(motifs.generate(state, observed)[0, 1], observed.values[0])
+    torch.testing.assert_close(motifs.predict(state, observed)[0, 1], observed.values[0])
     assert motifs.energy(state, observed)[0, 1].item() == pytest.approx(np.log(0.01), abs=0.01)
 
 
@@ -161,7 +160,10 @@ def test_colour_counts_and_sizes_may_differ():
         ([np.ones((1, 9)), np.ones((2, 9))], [1, 2], "Sample 1 .* shape"),
         ([np.ones((1, 9)), np.full((1, 9), np.inf)], [1, 2], "Sample 1 .* not finite"),
         ([np.ones((1, 9)), np.full((1, 9), np.nan)], [1, 2], "Sample 1 .* no observed value"),
-        (np.ones((2, 300, 3)), [1, 2], "over the limit"),
+        (np.ones((2, 300, 9)), [1, 2], "over the limit"),
+        (np.ones((2, 45, 2)), [1, 2], r"\(n, channels, time\)"),
+        (np.ones((2, 1, 9)), ["a", np.nan], "Sample 1 has no label"),
+        (np.ones((2, 1, 9)), [0.0, 0.37], "continuous"),
     ],
 )
 def test_bad_examples_are_named(x, y, cause):

@@ -24,10 +24,8 @@ def test_clean_images_stop_at_the_first_pass(model, digits):
     belief = model.explain(x)
     stopped = (belief.iterations == 0).numpy()
     assert stopped.mean() > 0.9 and (belief.status[stopped] == Status.CONVERGED).all()
-    with model.inferring(steps=0):
-        np.testing.assert_allclose(
-            model.predict_proba(x)[stopped], belief.probabilities[stopped], atol=1e-5
-        )
+    first_pass = model.using(steps=0).predict_proba(x)
+    np.testing.assert_allclose(first_pass[stopped], belief.probabilities[stopped], atol=1e-5)
     assert (model.predict(x) == y).mean() > 0.9
 
 
@@ -35,8 +33,7 @@ def test_clean_images_stop_at_the_first_pass(model, digits):
 def test_the_answer_does_not_jump_where_inference_sets_in(request, digits, world):
     model = pplightning.load(request.getfixturevalue(f"{world}_run"))
     x, world = damaged(digits, "lines", 3, count=1)[0], model.perception.world
-    with model.inferring(steps=0):
-        first_pass = model.predict_proba(x)
+    first_pass = model.using(steps=0).predict_proba(x)
     misfits = world.misfits(next(model.observe(x)).values)[0].detach()
     for share, near in ((1e-4, True), (0.5, False)):
         world.limits = misfits - share * misfits.abs()
@@ -57,8 +54,7 @@ def test_a_misfit_is_past_a_limit_of_either_sign_by_a_share_of_its_size(misfit, 
 @pytest.mark.parametrize("name", ["impulse_noise", "lines", "shift"])
 def test_inference_reads_what_the_feed_forward_pass_cannot(model, digits, name):
     x, y = damaged(digits, name, 3)
-    with model.inferring(steps=0):
-        before = (model.predict(x) == y).mean()
+    before = (model.using(steps=0).predict(x) == y).mean()
     assert (model.predict(x) == y).mean() > max(0.5, before + 0.1)
 
 
@@ -122,7 +118,7 @@ def test_the_sparse_code_can_take_the_worlds_place(objects_run, tmp_path):
 def test_a_held_belief_is_read_without_looking_at_the_input(request, digits, world):
     model = pplightning.load(request.getfixturevalue(f"{world}_run"))
     held, *shown = (next(model.observe(digits[0][i : i + 1])) for i in range(3))
-    with model.inferring(steps=1, **model.morphing):
-        start = model.engine.generator.guess(held)
-        first, second = (model.believe(x, start, True).trace.probabilities[0, 0] for x in shown)
+    model = model.imagining().using(steps=1)
+    start = model.first_belief(held)
+    first, second = (model.believe(x, start, True).trace.probabilities[0, 0] for x in shown)
     torch.testing.assert_close(first, second)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from pplightning.errors import InputError
-from pplightning.inference import Inference, Observation, Solution
+from pplightning.inference import Belief, Inference, Observation, Solution
 from pplightning.inference.belief import concatenate
 from pplightning.methods.fewshot.fitting import HeldOut, learnt
 from pplightning.models import storage

@@ -37,7 +37,7 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.kind, self.warp, self.steps = kind, warp, steps
 
     def fit(self, X: Any, y: Any, names: Sequence[str] | None = None) -> Self:
-        """Learn from scratch. `names`, such as file names, identify the examples in explanations."""
+        """Learn from scratch. `names`, such as file names, label the examples in explanations."""
         if self.kind not in _INPUTS:
             raise InputError(f"kind is {' or '.join(map(repr, _INPUTS))}, not {self.kind!r}.")
         settings = {k: v for k, v in self._plain_params().items() if k != "kind" and v is not None}
@@ -47,7 +47,7 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, names: Sequence[str] | None = None
     ) -> Self:
-        """Learn from more examples, of old classes or new, which need not be listed in `classes`."""
+        """Learn from more examples, of old classes or new. `classes` is not needed."""
         if not hasattr(self, "model_"):
             return self.fit(X, y, names)
         self.model_.partial_fit(X, y, names)

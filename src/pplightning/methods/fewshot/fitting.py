@@ -49,7 +49,7 @@ class HeldOut:
 
 
 def kept(targets: np.ndarray, most: int, newest: int = 0) -> np.ndarray:
-    """Up to `most` examples a class, class by class: the last `newest`, then the same random few."""
+    """Up to `most` examples a class, in order: the last `newest`, then the same random few."""
     random = np.random.default_rng(0).random(len(targets))
     random[len(targets) - newest :] -= 1
     groups = (np.flatnonzero(targets == place) for place in range(targets.max() + 1))

@@ -85,5 +85,5 @@ def _extended(model: Stored, data: Data) -> tuple[FewShotExperts, str]:
     known, before, examples = set(model.classes.tolist()), len(model.names), data.train
     model.partial_fit(examples.x, examples.labels, list(map(str, examples.ids)))
     new = ", ".join(str(label) for label in model.classes.tolist() if label not in known)
-    note = f"Added {len(examples):,} examples to the run's {before:,}, which makes {len(model.names):,}"
-    return model, f"{note} distinct ones. New classes: {new or 'none'}."
+    note = f"The run had {before:,} examples, and now has {len(model.names):,} distinct ones."
+    return model, f"{note} New classes: {new or 'none'}."
