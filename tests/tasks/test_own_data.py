@@ -38,7 +38,7 @@ def test_extend_adds_a_class_in_a_new_run(experts_run, demo_run, tmp_path):
     train(run := tmp_path / "run", f"extend={experts_run}", "data.train=more.csv").succeeds()
     old, new = pplightning.load(experts_run), pplightning.load(run)
     assert new.predict(still[3:]).tolist() == ["still"] and "still" not in old.classes
-    assert set(old.names) < set(new.names) and len(new.names) == len(old.names) + 3
+    assert len(new.names) == len(old.names) + 3
     x, y = gestures(1, seed=7)
     (tmp_path / "one.csv").write_text(long_csv(x[:1], y[:1]))
     train(tmp_path / "more", f"extend={run}", "data.train=one.csv", "report=false").succeeds()

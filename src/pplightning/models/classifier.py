@@ -293,7 +293,8 @@ class GenerativeClassifier(Classifier):
             raise InputError(f"There are {len(x)} samples, but {len(start.observed)} beliefs.")
         beliefs, done = [], 0
         for chunk in self.observe(x, mask):
-            held = start and start.state[done : done + len(chunk)].map(lambda t: t.to(self.device))
+            rows = slice(done, done + len(chunk))
+            held = None if start is None else start.state[rows].map(lambda t: t.to(self.device))
             beliefs.append(concatenate([self.believe(chunk, held, trace)]))
             done += len(chunk)
         return concatenate(beliefs)

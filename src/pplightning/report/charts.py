@@ -101,10 +101,10 @@ def scatter(points: np.ndarray, labels: np.ndarray | None, axis: str) -> Figure:
     figure = Figure((6.4, 4.8), layout="constrained")
     axes, size = figure.subplots(), float(np.clip(12_000 / len(points), 3, 30))
     groups = np.zeros(len(points)) if labels is None else labels
-    classes = np.unique(groups)
+    classes, (x, y) = np.unique(groups), points.T
     colours = colormaps["tab10" if len(classes) <= 10 else "tab20"]
     dots = [
-        axes.scatter(*points[groups == label].T, s=size, color=colours(place % 20), linewidths=0)
+        axes.scatter(x[groups == label], y[groups == label], size, color=colours(place % 20), lw=0)
         for place, label in enumerate(classes)
     ]
     if labels is not None and len(classes) <= 20:

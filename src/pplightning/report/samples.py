@@ -76,7 +76,8 @@ def _layers(cell: Cell) -> list[tuple[np.ndarray, str]]:
 def _handwriting(axes: Axes, look: Look, cell: Cell) -> None:
     if cell.evidence is not None:
         shade = cell.evidence.mean(0)
-        axes.scatter(*cell.sample[:2], s=70, c=shade, cmap=_EVIDENCE, vmin=-1, vmax=1, lw=0)
+        x, y = cell.sample[:2]
+        axes.scatter(x, y, s=70, c=shade, cmap=_EVIDENCE, vmin=-1, vmax=1, lw=0)
     for values, colour in _layers(cell):
         axes.plot(values[0], values[1], color=colour, linewidth=1.6)
     axes.set_aspect("equal", adjustable="datalim")
@@ -99,7 +100,7 @@ def _series(axes: Axes, look: Look, cell: Cell) -> None:
         shade = {"cmap": _EVIDENCE, "vmin": -1.4, "vmax": 1.4, "interpolation": "nearest"}
         axes.imshow(cell.evidence[channels], extent=box, aspect="auto", **shade)  # type: ignore[arg-type]
     axes.set(xlim=box[:2], ylim=box[2:])
-    for lane, channel in enumerate(channels if look.channels or len(channels) > 1 else ()):
+    for lane, channel in enumerate(channels.tolist() if look.channels or len(channels) > 1 else ()):
         name = short(look.channels[channel], 12) if look.channels else f"channel {channel}"
         backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
         axes.text(0.01 * steps, 0.46 - lane, name, size=7, va="top", color="#495057", bbox=backing)

@@ -105,8 +105,8 @@ def learnt(
     scores = model.strangeness(solution, examples[numbers])
     model.calibration = Calibration(threshold=model.threshold_for(scores))
     belief = (-solution.free_energy).log_softmax(1)
-    order = belief.gather(1, owners[numbers, None])[:, 0].argsort()
-    columns = (column[order].tolist() for column in (numbers, owners[numbers], belief.argmax(1)))
+    doubted = belief.gather(1, owners[numbers, None])[:, 0].argsort()
+    columns = (column[doubted].tolist() for column in (numbers, owners[numbers], belief.argmax(1)))
     if len(classes) > 1:  # or every answer would be right
         model.held_out = HeldOut(*columns)
         model.spec = model.spec | {"held_out": vars(model.held_out)}
