@@ -115,3 +115,14 @@ def objects_run(trained):
 def scenes_run(trained):
     short = ("pretrain.max_epochs=1", "trainer.max_epochs=1", "trainer.limit_train_batches=10")
     return trained("scenes", *commands.PREDICTIVE, "world=scenes", *short)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device", default="cpu", help="Where the conformance suites run their models."
+    )
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")

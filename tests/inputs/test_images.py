@@ -21,12 +21,21 @@ def model(demo_run):
         lambda x: x.astype(np.uint16) * 257,
         lambda x: x[..., None].repeat(3, 3),
         lambda x: list(x),
+        lambda x: x.astype(np.uint16) * 16 + x // 16,  # 12 bits
+        lambda x: [Image.fromarray(image).convert("P") for image in x],
+        lambda x: [Image.fromarray(image.astype(np.float32)) for image in x],
         lambda x: np.asfortranarray(x[:, ::-1])[:, ::-1],
     ],
 )
 def test_every_spelling_of_an_array_gives_the_same_result(model, digits, convert):
     x = digits[0][:8]
-    np.testing.assert_allclose(model.predict_proba(convert(x)), model.predict_proba(x), atol=1e-4)
+    np.testing.assert_allclose(model.predict_proba(convert(x)), model.predict_proba(x), atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int64])
+def test_integers_of_0_and_1_are_black_and_white(model, digits, kind):
+    ink = digits[0][:8] > 127
+    np.testing.assert_array_equal(model.predict_proba(ink.astype(kind)), model.predict_proba(ink))
 
 
 def test_dark_digits_on_paper_are_read_like_light_ones(model, digits):

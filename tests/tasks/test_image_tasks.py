@@ -74,3 +74,20 @@ def test_restoration_never_sees_the_region_in_its_harder_case(demo_run, tmp_path
 )
 def test_a_wrong_choice_is_named(demo_run, tmp_path, arguments, cause):
     infer(tmp_path / "out", f"model={demo_run}", *arguments).fails(cause)
+
+
+@pytest.mark.parametrize("stage", [".", "vae"])
+def test_a_vae_draws_walks_and_shows_its_codes(demo_run, tmp_path, digits, stage):
+    model, vae = f"model={demo_run / stage}", pplightning.load(demo_run / "vae")
+    infer(tmp_path / "a", model, "task=sample", "samples=5", "source=9", "target=at:3").succeeds()
+    with np.load(tmp_path / "a/samples.npz") as drawn:
+        np.testing.assert_allclose(drawn["x"][..., 0], vae.sample(5, seed=0)[:, 0], atol=1e-5)
+        ends = vae(digits[0][[digits[1].tolist().index(9), 3]])[:, 0]
+        np.testing.assert_allclose(drawn["walk"][[0, -1], ..., 0], ends, atol=1e-5)
+    infer(tmp_path / "b", model, "task=latents").succeeds()
+    table = rows(tmp_path / "b/latents.csv")
+    assert [int(row["label"]) for row in table] == digits[1].tolist()
+    assert float(table[7]["z2"]) == pytest.approx(vae.encode(digits[0][7:8])[0, 2], abs=1e-4)
+    assert (tmp_path / "a/figures/walk.png").exists() and (
+        tmp_path / "b/figures/latents.png"
+    ).exists()

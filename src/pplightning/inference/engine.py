@@ -149,7 +149,7 @@ class Engine:
     def _rest(self, observed: Observation, trace: bool) -> Solution:
         """The guess, in as many slots as inference would end with."""
         guess = self._evaluated(self._first_state(observed, Guess()), observed, last=True)
-        count = min([self.start.hypotheses, *(kept for _, kept in self.prune)])
+        count = min([self.start.hypotheses, *(kept for at, kept in self.prune if at <= self.steps)])
         state = guess.keep(guess.hypotheses.new_zeros(len(observed), count))
         none = state.hypotheses.new_zeros(len(observed))
         history = [replace(state, iteration=done) for done in range((self.steps + 1) * trace)]

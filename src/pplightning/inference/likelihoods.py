@@ -52,17 +52,23 @@ class CorrelatedGaussian(Likelihood):
         root = torch.linalg.cholesky(covariance)
         return torch.linalg.solve_triangular(root, identity, upper=False).mT.contiguous()
 
+    def _marginals(self, mask: Tensor) -> list[tuple[int, Tensor, Tensor]]:
+        """For each sample with gaps: its number, its observed places, and their whitener."""
+        masks, found = mask.flatten(1).cpu(), []
+        for sample in (~masks.all(1)).nonzero()[:, 0].tolist():
+            seen = masks[sample].nonzero()[:, 0]
+            whole = (masks.shape[1] / max(1, len(seen))) ** 0.5
+            own = whole * self._whitener(self.covariance[seen][:, seen])
+            found.append((sample, seen.to(mask.device), own.to(self.whitener)))
+        return found
+
     def whiten(self, errors: Tensor, observed: Observation) -> Tensor:
         errors = errors.flatten(2)
         white = errors @ self.whitener
-        if observed.mask is not None:
-            masks = observed.mask.flatten(1).cpu()
-            for sample in (~masks.all(1)).nonzero()[:, 0].tolist():
-                seen = masks[sample].nonzero()[:, 0]
-                own = self._whitener(self.covariance[seen][:, seen]).to(errors)
-                whole = (masks.shape[1] / max(1, len(seen))) ** 0.5
+        if (mask := observed.mask) is not None:
+            for sample, seen, own in observed.once(self, lambda: self._marginals(mask)):
                 white[sample] = 0
-                white[sample, :, : len(seen)] = errors[sample][:, seen] @ (own * whole)
+                white[sample, :, : len(seen)] = errors[sample][:, seen] @ own
         return white
 
     def energy(self, prediction: Tensor, state: State, observed: Observation) -> Tensor:

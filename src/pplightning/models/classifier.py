@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from pplightning.errors import InputError
 from pplightning.inference import (
+    Account,
     Belief,
     Engine,
     Generator,
@@ -193,16 +194,23 @@ class GenerativeClassifier(Classifier):
         It is about 1 or more for noise, which nothing explains, and for a blank or a still input,
         which a constant does. Values count as far as the explanation trusts them.
         """
-        best = solution.state.keep(solution.free_energy.argmin(1, keepdim=True))
-        account = self.engine.objective.first.account(best, observed)
+        state, slots = solution.state, solution.free_energy.argmin(1)
+        if not self.hypotheses_are_classes:  # any slot can then be drawn on its own
+            state, slots = state.keep(slots[:, None]), 0 * slots
+        account = self.judged(state, observed)
         assert account.error is not None
-        error, x = account.error[:, 0].flatten(2), observed.values.flatten(2)
-        trust = observed.masked(torch.ones_like(account.error))
-        trust = (trust if account.precision is None else account.precision)[:, 0].flatten(2)
+        trust = account.precision
+        trust = observed.masked(torch.ones_like(account.error)) if trust is None else trust
+        rows, x = torch.arange(len(slots), device=slots.device), observed.values.flatten(2)
+        error, trust = account.error[rows, slots].flatten(2), trust[rows, slots].flatten(2)
         trust = trust / trust.sum((1, 2), keepdim=True)
         level = (trust * x).sum(2, keepdim=True) / trust.sum(2, keepdim=True).clamp(min=1e-12)
         ours, plain = ((trust * e.square()).sum((1, 2)) + 1e-6 for e in (error, x - level))
         return ours / plain
+
+    def judged(self, state: State, observed: Observation) -> Account:
+        """The errors that the unknown score is made of."""
+        return self.engine.objective.first.account(state, observed)
 
     def views(self, belief: Belief) -> dict[str, Tensor]:
         """Further images to show beside a belief, such as what a head was given."""

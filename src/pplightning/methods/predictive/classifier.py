@@ -7,7 +7,15 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from pplightning.errors import InputError, require_count
-from pplightning.inference import Belief, Generator, Likelihood, Observation, Solution, State
+from pplightning.inference import (
+    Account,
+    Belief,
+    Generator,
+    Likelihood,
+    Observation,
+    Solution,
+    State,
+)
 from pplightning.inference.belief import map_tensors
 from pplightning.inference.filters import levelled
 from pplightning.methods.predictive.sparse_code import ISTA, PatchErrors, Patches
@@ -107,6 +115,13 @@ class PredictiveReadout(HeadReadout):
             moved = map_tensors(lambda tensor: tensor[inferred], replace(solution, history=()))
             answers[inferred] = super().read_out(moved, observed[inferred])
         return answers
+
+    def judged(self, state: State, observed: Observation) -> Account:
+        """The error of each value, had the prediction been made without it."""
+        account = super().judged(state, observed)
+        if self.inference.generator or account.error is None:
+            return account
+        return replace(account, error=account.error / (1 - self.perception.world.leverage(state)))
 
     def _restored(self, state: State, observed: Observation) -> Tensor:
         if self.inference.generator:

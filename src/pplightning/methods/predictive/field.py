@@ -82,10 +82,12 @@ class GaussianField(nn.Module, Generator):
         """The share of each coefficient that is signal, at the state's noise level."""
         return self.spectrum / (self.spectrum + _variance(state).clamp(min=_SMOOTHED))
 
+    def leverage(self, state: State) -> Tensor:
+        return state.latents["trust"] * self.kept(state).mean(_IMAGE, keepdim=True)
+
     def surprises(self, state: State, observed: Observation, prediction: Tensor) -> Tensor:
         """Each value's squared error, had the prediction been made without that value."""
-        leverage = state.latents["trust"] * self.kept(state).mean(_IMAGE, keepdim=True)
-        return ((observed.values[:, None] - prediction) / (1 - leverage)).square()
+        return ((observed.values[:, None] - prediction) / (1 - self.leverage(state))).square()
 
     def sharpened(self, images: Tensor) -> Tensor:
         """The Wiener estimate under the noise, blur and power that have the most evidence."""

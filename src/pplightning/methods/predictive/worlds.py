@@ -30,6 +30,10 @@ class World(nn.Module):
     def restored(self, state: State, observed: Observation) -> Tensor:
         """Each explanation without its damage: (sample, hypothesis, *shape)."""
 
+    def leverage(self, state: State) -> Tensor | float:
+        """How far each value's prediction is a copy of that value."""
+        return 0
+
     def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
         """Which of the images (n, *shape) seem to be turned still, and those turned back."""
         return None
@@ -114,6 +118,9 @@ class Scenes(World):
         fine = power[..., height // 3 :, width // 3 :].mean((2, 3))
         measures = [fine, -fine[:, -1:], painted(images).mean((2, 3))]
         return torch.cat([*measures, turns(images)[1][:, None]] if self.turning else measures, 1)
+
+    def leverage(self, state: State) -> Tensor:
+        return self.generator.leverage(state)
 
     def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
         if not self.turning:
