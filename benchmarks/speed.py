@@ -17,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from measuring import ROOT, brief, medians, publish, verdict
+from measuring import ROOT, brief, medians, publish
 
 COUNTS = (1, 100, 10_000)
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
@@ -102,19 +102,18 @@ def quickest(name: str) -> float:
 
 def training() -> None:
     rows = []
-    for experiment, precision, accuracy, baseline, epochs, ratio in (
-        ("vgg16_cifar", "auto", 0.89, "plain.vgg16_epoch", 50, 20),
-        ("vgg16_cifar", "32-true", 0.89, "plain.vgg16_epoch", 50, 10),
-        ("latent_cifar", "auto", 0.59, "plain.vae_epoch", 300, 30),
+    for experiment, precision, baseline, epochs in (
+        ("vgg16_cifar", "auto", "plain.vgg16_epoch", 50),
+        ("vgg16_cifar", "32-true", "plain.vgg16_epoch", 50),
+        ("latent_cifar", "auto", "plain.vae_epoch", 300),
     ):
         ours = read(run(experiment, precision=precision))
         theirs = epochs * quickest(baseline)
         found, score = theirs / ours["seconds"], ours["test/accuracy"]
         times = brief(ours["seconds"]), f"{brief(theirs)} for {epochs} epochs", f"{found:.1f}×"
-        goal = f"{accuracy:.0%} at {ratio}×, {verdict(score >= accuracy and found >= ratio)}"
-        rows.append([f"`{experiment}`", precision, f"{score:.2%}", *times, goal])
+        rows.append([f"`{experiment}`", precision, f"{score:.2%}", *times])
     header = ["Experiment", "Precision", "Accuracy", "Whole command", "Plain PyTorch", "Ratio"]
-    publish("training speed", [*header, "Target"], rows)
+    publish("training speed", header, rows)
 
 
 def experiments() -> None:
@@ -139,11 +138,11 @@ def steps() -> None:
         ("egem_characters", 100),
     ):
         ours, bare = fresh("workloads.training_step", run(name), count)
-        extra = f"{ours / bare - 1:+.0%}, {verdict(ours <= 1.1 * bare)}"
+        extra = f"{ours / bare - 1:+.0%}"
         rows.append([f"`{name}`", brief(ours), brief(bare), extra])
     own = brief(fresh("workloads.empty_step"))
     rows.append(["A stock Trainer on one weight", f"{own} more than the bare loop", "", ""])
-    publish("steps", ["A step of", "Through Lightning", "Bare loop", "Target: +10%"], rows)
+    publish("steps", ["A step of", "Through Lightning", "Bare loop", "Extra"], rows)
 
 
 def update() -> None:
@@ -156,22 +155,21 @@ def update() -> None:
     publish("belief update", header, rows)
 
 
-@cache
 def importing() -> float:
     return medians(partial(python, "-c", "import torch, lightning"), repeats=5)[0]
 
 
 def starting() -> None:
-    rows = [["`import torch, lightning`", brief(importing()), ""]]
-    for label, most, work in (
-        ("`import pplightning`", 0.3, partial(python, "-c", "import pplightning")),
-        ("`train.py --help`", 1, partial(python, ROOT / "train.py", "--help")),
-        ("`infer.py --help`", 1, partial(python, ROOT / "infer.py", "--help")),
-        ("`train.py sede=1`", 1, partial(python, ROOT / "train.py", "sede=1", fails=True)),
+    rows = [["`import torch, lightning`", brief(importing())]]
+    for label, work in (
+        ("`import pplightning`", partial(python, "-c", "import pplightning")),
+        ("`train.py --help`", partial(python, ROOT / "train.py", "--help")),
+        ("`infer.py --help`", partial(python, ROOT / "infer.py", "--help")),
+        ("`train.py sede=1`", partial(python, ROOT / "train.py", "sede=1", fails=True)),
     ):
         (seconds,) = medians(work, repeats=5)
-        rows.append([label, brief(seconds), f"{most} s, {verdict(seconds <= most)}"])
-    publish("starting", ["Whole process", "Time", "Target"], rows)
+        rows.append([label, brief(seconds)])
+    publish("starting", ["Whole process", "Time"], rows)
 
 
 def classifying() -> None:
@@ -189,12 +187,12 @@ def classifying() -> None:
         )
         costs = [infer(name, f"input={inputs(name, count)}") for count in COUNTS]
         cells = [f"{brief(seconds)}, {memory:.1f} GB" for seconds, memory in costs]
-        command_rows.append([f"`{name}`", *cells, verdict(costs[0][0] <= importing() + 1.5)])
+        command_rows.append([f"`{name}`", *cells])
         print(python_rows[-1], command_rows[-1], flush=True)
     sizes = [f"{count:,}" for count in COUNTS]
     growth, peer = "From 1,000 to 10,000", "Baseline's time over ours, on 100"
     publish("api", ["Model", *sizes, "`explain` 100", growth, peer], python_rows)
-    publish("infer.py", ["Model", *sizes, f"One in {brief(importing() + 1.5)}"], command_rows)
+    publish("infer.py", ["Model", *sizes], command_rows)
 
 
 def tasks() -> None:
@@ -216,8 +214,8 @@ def growing() -> None:
         ratios = [large[i] / small[i] for i in (0, 1)]
         times = [f"{brief(small[i])} to {brief(large[i])}, {ratios[i]:.1f}×" for i in (0, 1)]
         memory = f"{small[2]:.2f} to {large[2]:.2f} GB"
-        rows.append([label, *times, memory, verdict(max(ratios) <= 12)])
-    header = ["`ExpertClassifier`", "`fit`", "`predict` 1,000", "Memory", "Target: 12×"]
+        rows.append([label, *times, memory])
+    header = ["`ExpertClassifier`", "`fit`", "`predict` 1,000", "Memory"]
     publish("growing", header, rows)
 
 

@@ -22,6 +22,6 @@ class Calibration:
 
 def fitted_sharpness(probabilities: Tensor, targets: Tensor) -> float:
     """The most probable factor on the logits, under a log-normal prior around 1."""
-    logits, logs = probabilities.clamp(min=_TINY).log(), torch.linspace(-2, 2, 81)
+    logits, logs = probabilities.clamp(min=_TINY).log(), torch.linspace(-3, 3, 121)
     losses = [functional.cross_entropy(s * logits, targets, reduction="sum") for s in logs.exp()]
     return logs[(torch.stack(losses) + 2 * logs.square()).argmin()].exp().item()

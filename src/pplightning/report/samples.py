@@ -1,7 +1,7 @@
 """Figures made of inputs and predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -48,7 +48,8 @@ def grid(
             axes = figure.add_axes((corner / width, top / height, wide / width, side / height))
             axes.set(xticks=[], yticks=[])
             axes.spines[:].set(visible=True, color="#d5d9de")
-            _DRAWERS[look.style](axes, look, cell)
+            # The first cell of a row names the channels for all.
+            _DRAWERS[look.style](axes, replace(look, channels=()) if column else look, cell)
             longest = max(map(len, cell.title.split("\n")))
             size = min(9, 112 * (wide + gap) / max(1, longest))  # points, so that it fits the cell
             axes.set_title(cell.title, y=1, pad=3, size=size, color=WINNER if cell.marked else "k")
@@ -100,8 +101,8 @@ def _series(axes: Axes, look: Look, cell: Cell) -> None:
         shade = {"cmap": _EVIDENCE, "vmin": -1.4, "vmax": 1.4, "interpolation": "nearest"}
         axes.imshow(cell.evidence[channels], extent=box, aspect="auto", **shade)  # type: ignore[arg-type]
     axes.set(xlim=box[:2], ylim=box[2:])
-    for lane, channel in enumerate(channels.tolist() if look.channels or len(channels) > 1 else ()):
-        name = short(look.channels[channel], 12) if look.channels else f"channel {channel}"
+    for lane, channel in enumerate(channels.tolist() if look.channels else ()):
+        name = short(look.channels[channel], 16)
         backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
         axes.text(0.01 * steps, 0.46 - lane, name, size=7, va="top", color="#495057", bbox=backing)
     for place, end, side in zip((0, 1), look.ends, ("left", "right"), strict=True):

@@ -61,7 +61,8 @@ class Context:
         if samples is not None and inputs.style == "series":
             times = samples.times[0] if samples.times else None
             steps = np.shape(samples.x[0])[-1]
-            ends = ("step 0", str(steps - 1)) if times is None else (str(times[0]), str(times[-1]))
+            first, last = ("step 0", steps - 1) if times is None else times[[0, -1]].tolist()
+            ends = _spelt(first), _spelt(last)
         return Look(inputs.style, inputs.drawable, inputs.names or (), ends)
 
     @cached_property
@@ -111,6 +112,10 @@ class Context:
                 f"({', '.join(map(str, classes[:30]))})."
             )
         return samples[np.array([int(index)])]
+
+
+def _spelt(time: object) -> str:
+    return f"{time:.10g}" if isinstance(time, float) else str(time)
 
 
 class Task(ABC):
