@@ -45,7 +45,7 @@ def find(spec: Mapping[str, Any], kind: Callable[..., T]) -> type[T]:
     if not isinstance(spec, Mapping):
         raise InputError(f"A {kind.__name__} is given as {{part: NAME, ...}}, not as {spec!r}.")
     name = str(spec.get("part"))
-    part = registered(name)
+    part: Any = registered(name)
     if part is None or not issubclass(part, kind):
         known = ", ".join(sorted(key for key, cls in _PARTS.items() if issubclass(cls, kind)))
         raise InputError(
