@@ -44,7 +44,10 @@ class Split:
             return np.full(len(self), -1)
         places = {str(name): place for place, name in enumerate(classes.tolist())}
         distinct, inverse = np.unique(self.labels, return_inverse=True)
-        found = np.array([places.get(str(label), -1) for label in distinct.tolist()])
+        # A spreadsheet may write the label 1 as 1.0.
+        places = {name.removesuffix(".0"): place for name, place in places.items()} | places
+        names = map(str, distinct.tolist())
+        found = np.array([places.get(n, places.get(n.removesuffix(".0"), -1)) for n in names])
         if distinct.dtype.kind in "iu" and classes.dtype.kind == "U" and (found < 0).all():
             found = np.where((distinct >= 0) & (distinct < len(classes)), distinct, -1)
         return found[inverse].astype(np.int64)

@@ -53,8 +53,8 @@ class Files(Data):
                 raise InputError(f"data.size={size} is over the limit of {KEPT_SIDE} pixels.")
         self.train_path, self.test_path = train, test
         self.asked_size, self.labelled = size, labelled
-        self.options = Options(time, channels, label, id, steps, labelled=labelled)
-        self.background = [] if background is None else listed(background)
+        quiet = [] if background is None else [str(name) for name in listed(background)]
+        self.options = Options(time, channels, label, id, steps, quiet, labelled=labelled)
         self.names: list[str] | None = None  # the channels to read, where a model has fixed them
 
     @cached_property
@@ -95,12 +95,12 @@ class Files(Data):
 
     def read(self, paths: Paths) -> Split:
         if self.kind == "images":
-            if self.background:
+            if self.options.background:
                 raise InputError("data.background is for sequences, and these are images.")
             return readers.read_images(paths, self.sized, self.options)
         width = len(self.names) if self.names else None
         options = replace(self.options, names=self.names, width=width)
-        split = readers.read_sequences(paths, options, self.background)
+        split = readers.read_sequences(paths, options)
         self.names = self.names or split.channels
         return split
 

@@ -55,6 +55,13 @@ def test_deep_images_read_as_in_8_bits_on_one_scale(tmp_path, top, kind):
     np.testing.assert_array_equal(x[..., 0], [PIXELS, PIXELS // 20])
 
 
+def test_each_type_of_image_has_its_own_white(tmp_path):
+    drawing = PIXELS > 100
+    for name, (top, kind) in enumerate([(1, "u1"), (1, "f4"), (255, "f4"), (4095, ">u2")]):
+        save(tmp_path, f"{name}.tif", pixels=(drawing * top).astype(kind))
+    assert (Files(str(tmp_path), labelled=False).train.x[..., 0] == 255 * drawing).all()
+
+
 def test_every_page_is_an_image(tmp_path):
     pages = [Image.fromarray(PIXELS // n) for n in (2, 3)]
     train = Files(save(tmp_path, "a/s.tif", save_all=True, append_images=pages)).train

@@ -61,6 +61,9 @@ LAYOUTS = {
     "spaces": a_take("{label}/{n}.txt", "", "  {x}   {y}"),
     "a preamble": a_take("{label}/{n}.csv", "# Logger 2\nRate,50\n\nt,x,y\ns,g,g\n", "{t},{x},{y}"),
     "blank lines": a_class("\n"),
+    "a stray blank line": {
+        name: text.replace("\n", "\n\n", 2) for name, text in a_class("\n").items()
+    },
     "empty rows": a_class(",\n"),
     "repeated headers": a_class("x,y\n"),
     "a sketch's words": a_class("Waiting for motion\n", "IMU ready\nRate = 50 Hz\nx,y\n"),
@@ -169,6 +172,13 @@ def test_background_classes_are_not_classes_and_the_notes_say_so():
         assert said in notes
     with pytest.raises(InputError, match="'idle'"):
         _ = Files("data", background=["idle"]).train
+
+
+def test_a_long_file_of_background_needs_no_takes():
+    write(a_class("\n") | {"idle.csv": a_class("")["flex.csv"]})
+    with pytest.raises(InputError, match=r"idle\.csv.*data\.steps"):
+        _ = Files("data").train
+    assert Files("data", background="idle").train.background[0].shape == (2, 360)
 
 
 def test_labels_that_a_model_lacks_are_named():

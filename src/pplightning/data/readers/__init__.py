@@ -1,6 +1,5 @@
 """Reading the files that a user points at. docs/files.md lists the layouts."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,10 +57,8 @@ def _for_model(inputs: Inputs, settings: dict[str, Any]) -> Options:
     return Options(**settings, names=names, width=len(names) if names else inputs.shape[0])
 
 
-def read_sequences(
-    paths: Paths, options: Options | None = None, background: Sequence[Any] = ()
-) -> Split:
-    """Tables, .ts files or arrays. The classes in `background` go to the split's background."""
+def read_sequences(paths: Paths, options: Options | None = None) -> Split:
+    """Tables, .ts files or arrays."""
     listing, options = find(paths, SEQUENCES), options or Options()
     if listing.format == "tables":
         from pplightning.data.readers.tables import read_tables
@@ -72,32 +69,32 @@ def read_sequences(
         split = _joined(listing, parts, options)
     _require_width(listing, split.channels, options)
     split = _without_strays(split, listing, options)
-    resting = []
-    if background and split.labels is not None:
-        quiet = np.isin(split.labels.astype(str), [str(name) for name in background])
-        if quiet.all():
-            raise InputError(f"data.background leaves no class in {listing.source}.")
-        resting = [f"Kept as background and not as classes: {tally(split.labels[quiet])}."]
-        more = [np.atleast_2d(split.x[place]) for place in np.flatnonzero(quiet)]
-        if options.names is None:  # a test split need not have every one
-            _require_classes(split.labels, background)
-        split = replace(split[np.flatnonzero(~quiet)], background=split.background + more)
-        resting = resting if quiet.any() else []
+    split = _with_background(split, listing, options)
     lengths = [sample.shape[-1] for sample in split.x]
     length = f"{min(lengths):,}" + (f" to {max(lengths):,}" if min(lengths) < max(lengths) else "")
     notes = _counted(split, listing, f"{_count(len(split), 'sequence')} of {length} steps")
-    notes += _channels(split.x[0], split.channels) + split.notes + listing.notes + resting
+    notes += _channels(split.x[0], split.channels) + split.notes + listing.notes
     if split.background:
         steps = sum(stretch.shape[1] for stretch in split.background)
         notes.append(f"The background has {steps:,} steps in {len(split.background):,} stretches.")
     return replace(split, notes=notes)
 
 
-def _require_classes(labels: np.ndarray, names: Sequence[Any]) -> None:
-    classes = np.unique(labels.astype(str)).tolist()
-    for name in names:
-        if str(name) not in classes:
-            raise InputError(f"data.background names {name!r}, which is not among {some(classes)}.")
+def _with_background(split: Split, listing: Listing, options: Options) -> Split:
+    if split.labels is None:
+        return split
+    labels = split.labels.astype(str)
+    for name in options.background:
+        if name not in labels and options.names is None:  # a test split need not have each
+            classes = some(np.unique(labels).tolist())
+            raise InputError(f"data.background names {name!r}, which is not among {classes}.")
+    if not (quiet := np.isin(labels, options.background)).any():
+        return split
+    if quiet.all():
+        raise InputError(f"data.background leaves no class in {listing.source}.")
+    listing.notes.append(f"Kept as background and not as classes: {tally(labels[quiet])}.")
+    more = [np.atleast_2d(split.x[place]) for place in np.flatnonzero(quiet)]
+    return replace(split[np.flatnonzero(~quiet)], background=split.background + more)
 
 
 def _require_width(listing: Listing, channels: list[str] | None, options: Options) -> None:
@@ -164,7 +161,7 @@ def _images_in(listing: Listing, place: int, size: tuple[int, int] | None) -> Sp
     alone = (x.ndim == 2 and not flattened) or (x.ndim == 3 and x.shape[2] <= 4)
     try:
         if x.dtype.kind in "uif" and x.size and np.isfinite(x).all():
-            white = image_files.white_level(x.min(), x.max(), whole=x.dtype.kind != "f")
+            white = image_files.white_level(x)
             if (x.dtype.name, white) != ("uint8", 255) and (x.dtype.kind, white) != ("f", 1):
                 x = image_files.in_8_bits(x, white)
         return Split.numbered(check_images(x[None] if alone and y is None else x), y)

@@ -47,12 +47,15 @@ class Clock:
     def describe(self, step: float) -> str:
         if not step > 0:
             return f"The clock is {self.name}."
+        said = f"The clock is {self.name}, with a step every"
         if self.seconds:
-            return f"The clock is {self.name}, with a step every {step:.4g} s ({1 / step:.4g} Hz)."
+            return f"{said} {step:,.6g} s" + (f" ({1 / step:.4g} Hz)." if step < 60 else ".")
+        if ":" in str(self.cells[0]):  # hours and minutes, or minutes and seconds
+            return f"{said} {self.spell(np.array([step]))[0]}."
         units = ("seconds", "milliseconds", "microseconds", "nanoseconds")
         power = int(np.clip(np.ceil(np.log10(step) / 3), 0, 3))
         rate = f": {1000**power / step:.4g} Hz if it counts {units[power]}" if step != 1 else ""
-        return f"The clock is {self.name}, with a step every {step:.4g}{rate}."
+        return f"{said} {step:.4g}{rate}."
 
 
 def read_clock(table: Table, name: str, inner: np.ndarray) -> Clock:
@@ -72,7 +75,8 @@ def _numeric(name: str, cells: np.ndarray, numbers: np.ndarray, inner: np.ndarra
     if (missing := np.isnan(numbers)).any():
         raise BadCell(int(missing.argmax()), "is no time")
     whole = numbers.dtype.kind in "iu"
-    zero = numbers.min() if whole else 0  # nanoseconds since 1970 have more digits than a float
+    # Nanoseconds since 1970 have more digits than a float holds.
+    zero = numbers.min() if whole and numbers.max() > 2**53 else 0
 
     def spell(ticks: np.ndarray) -> np.ndarray:
         rounded = np.round(ticks).astype(np.int64) + zero if whole else ticks.round(9)
@@ -82,15 +86,15 @@ def _numeric(name: str, cells: np.ndarray, numbers: np.ndarray, inner: np.ndarra
         intervals = np.diff(clock.ticks)[inner]
         return float(np.mean(np.isclose(intervals, np.median(intervals), rtol=0.11)))
 
-    plain = Clock(name, cells, numbers - zero if whole else numbers, spell)
-    if not whole or not inner.any() or (numbers[:1000] % 100 >= 60).any():
+    plain = Clock(name, cells, numbers - zero if zero else numbers, spell)
+    if not whole or not inner.any() or (numbers[:100_000] % 100 >= 60).any():
         return plain
     readings = [plain]
-    if packed := _PACKED.get(len(str(zero))):
+    if packed := _PACKED.get(len(str(numbers[0]))):
         dates = pd.to_datetime(pd.Series(numbers).astype(str), format=packed, errors="coerce")
         if dates.notna().all():
             readings.append(_of_dates(name, cells, dates, packed))
-    if 0 <= zero <= numbers.max() < 240000 and (numbers // 100 % 100 < 60).all():
+    if 0 <= numbers.min() <= numbers.max() < 240000 and (numbers // 100 % 100 < 60).all():
         ticks = numbers // 10000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
         readings.append(Clock(name, cells, ticks, lambda t: _sixties(t, 3, "", 0).astype(int)))
     return max(readings, key=evenness)
@@ -185,7 +189,7 @@ def find_clocks(table: Table, names: list[str], starts: np.ndarray) -> list[Cloc
             if cells.dtype == object:
                 continue
             # A clock with an empty cell is still no channel.
-            clock = Clock(name, cells, cells, np.asarray)
+            clock = Clock(name, cells, np.where(np.isinf(cells), np.nan, cells), np.asarray)
         if _advances(clock.ticks, starts, inner):
             found.append(clock)
 

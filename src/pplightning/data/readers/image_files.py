@@ -51,7 +51,7 @@ def image_size(path: Path) -> tuple[int, int]:
 
 
 def read_pages(path: Path) -> Iterator[np.ndarray]:
-    """Each page or frame, upright, as (height, width, channels): uint8, or floats as stored."""
+    """Each page or frame, upright, as (height, width, channels), in the type it is stored in."""
     with _opened(path) as file:
         # The further pictures in a phone's photo are previews and depth maps.
         pages = 1 if file.format in ("MPO", "HEIF") else getattr(file, "n_frames", 1)
@@ -61,8 +61,10 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
             if file.width * file.height > MAX_PIXELS:
                 raise ValueError(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
             file.draft(None, (KEPT_SIDE, KEPT_SIDE))
-            image = ImageOps.exif_transpose(file)
+            halved = "RGB;16" in str(file.tile)  # Pillow keeps the upper 8 of these 16 bits
+            image, kind = ImageOps.exif_transpose(file), np.dtype(np.uint8)
             if image.mode.startswith(("I", "F")):
+                kind = np.asarray(image).dtype.newbyteorder("=")
                 image = Image.fromarray(np.asarray(image, np.float32))
             elif image.has_transparency_data:
                 image = image.convert("RGBA")
@@ -71,11 +73,13 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
             image.thumbnail((KEPT_SIDE, KEPT_SIDE), Image.Resampling.BOX)
             if min(image.size) <= 4:
                 raise ValueError("it is too small or too narrow: a side has 4 pixels or fewer")
-            yield np.atleast_3d(np.asarray(image))
+            pixels = np.atleast_3d(np.asarray(image)).astype(kind, copy=False)
+            yield pixels * np.uint16(257) if halved else pixels
 
 
-def white_level(low: float, high: float, whole: bool = False) -> float:
-    """The value that stands for white: that of the fewest usual bits which hold `high`."""
+def white_level(images: np.ndarray) -> int:
+    """The value that stands for white: that of the fewest usual bits which hold the largest."""
+    low, high, whole = float(images.min()), float(images.max()), images.dtype.kind != "f"
     if not -0.01 * max(high, 1) <= low <= high < 65536:
         raise InputError(
             f"its values run from {low:.4g} to {high:.4g}, so it is unclear what is black and what "
@@ -92,36 +96,38 @@ def in_8_bits(images: np.ndarray, white: float) -> np.ndarray:
 
 
 def read_image_files(listing: Listing, sized: Sized, options: Options) -> Split:
-    """Each image is `sized` as it is read, so a folder of photos stays small."""
-    images, ids, files, notes = [], [], [], []
-    deep: dict[int, list[tuple[float, float]]] = {}
-    for place, (path, name) in enumerate(zip(listing.paths, listing.names, strict=True)):
-        first = len(images)
+    """Each image is `sized` as it is read, so a folder of photos stays small.
+
+    Images of one type share a white level, so that a dark one stays darker than the others.
+    """
+    whites: dict[str, int] = {}
+    first: list[list[tuple[str, np.ndarray | None]]] = []
+    for path in listing.paths:
+        first.append([])
         for page in read_pages(path):
-            if page.dtype != np.uint8:
-                deep.setdefault(place, []).append((page.min(), page.max()))
-            images.append(sized(page) if page.dtype == np.uint8 else page[:0, :0].copy())
-        pages = len(images) - first
-        ids += [name] if pages == 1 else [f"{name}#{page + 1}" for page in range(pages)]
-        files += [place] * pages
-    if deep:
-        # Deep images share one scale, so that a dark one stays darker than the others.
-        whites = {place: _white_of(listing.paths[place], ranges) for place, ranges in deep.items()}
-        white = max(whites.values())
-        for place in deep:
-            for page, image in enumerate(read_pages(listing.paths[place]), files.index(place)):
-                images[page] = sized(image if image.dtype == np.uint8 else in_8_bits(image, white))
-        notes.append(f"In the images of over 8 bits, {white} counts as white.")
+            try:
+                white = white_level(page)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            kind = "fractions" if page.dtype.kind == "f" and white == 1 else page.dtype.name
+            whites[kind] = max(white, whites.get(kind, 1))
+            first[-1].append((kind, sized(page) if (kind, white) == ("uint8", 255) else None))
+    images, ids = [], []
+    for path, name, pages in zip(listing.paths, listing.names, first, strict=True):
+        done = [image for _, image in pages if image is not None]
+        if len(done) < len(pages):  # read again, now that the white level is known
+            again = zip(read_pages(path), pages, strict=True)
+            done = [sized(in_8_bits(page, whites[kind])) for page, (kind, _) in again]
+        images += done
+        ids += [f"{name}#{page + 1}" for page in range(len(done))] if done[1:] else [name]
+    notes = [
+        f"In the images of {kind}, {white} counts as white."
+        for kind, white in whites.items()
+        if (kind, white) != ("uint8", 255)
+    ]
     if len(images) > len(listing.paths):
         notes.append("Each page or frame of a file counts as an image.")
     named = labels_in_names(listing, options)
-    labels = None if named is None else np.array(named)[files]
+    labels = None if named is None else np.repeat(named, list(map(len, first)))
     alike = len({image.shape for image in images}) == 1
     return Split(np.stack(images) if alike else images, labels, np.array(ids), notes=notes)
-
-
-def _white_of(path: Path, ranges: list[tuple[float, float]]) -> float:
-    try:
-        return white_level(np.min(ranges), np.max(ranges))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

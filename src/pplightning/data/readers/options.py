@@ -18,6 +18,7 @@ class Options:
     label: Column | bool | None = None  # or a level of the files' paths, as "/2"
     id: Column | Sequence[Column] | bool | None = None
     steps: int | str | None = None  # or "all"
+    background: Sequence[str] = ()  # the labels that are not classes
 
     names: Sequence[str] | None = None  # a model's channels
     width: int | None = None  # how many it has

@@ -84,7 +84,7 @@ def _interpolated(
 
 def pauses(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> list[int]:
     """The rows at which a logger that records only while something happens starts again."""
-    intervals = np.diff(ticks) * inner
+    intervals = np.diff(ticks).astype(np.float32) * inner
     if not inner.any() or not (usual := _low_quantile(intervals[inner], 0.9)) > 0:
         return []
     found, ends = [], np.append(starts[1:], len(ticks))

@@ -13,7 +13,7 @@ from pplightning.data.readers.takes import changes
 from pplightning.data.split import Split
 
 _FEW, _MANY = 12, 64  # so many numbered columns are usually channels, and over so many, steps
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+_NUMBER = re.compile(r"(?:(?<![^\W_])-)?\d+(?:[.,]\d+)?")
 
 
 def read_series(
@@ -31,7 +31,7 @@ def read_series(
         if name != label and _NUMBER.search(name) and table.numeric(name):
             groups[_NUMBER.sub("", name).strip(" _-.")].append(name)
     steps = max(map(len, groups.values()), default=0)
-    channels = {stem: names for stem, names in groups.items() if len(names) == steps}
+    channels = {stem: sorted(own, key=_step) for stem, own in groups.items() if len(own) == steps}
     kept = [name for names in channels.values() for name in names]
     labels = None if label is None else table.text(label)
     if steps < 2 or (steps < 5 and len(channels) > 1):
@@ -56,6 +56,10 @@ def read_series(
         list(channels) if len(channels) > 1 else None,
         notes=notes,
     )
+
+
+def _step(name: str) -> list[float]:
+    return [float(number.replace(",", ".")) for number in _NUMBER.findall(name)]
 
 
 def _holds_labels(table: Table, name: str) -> bool:

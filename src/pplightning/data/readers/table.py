@@ -14,7 +14,13 @@ import numpy as np
 import pandas as pd
 
 from pplightning.data.readers.header import Header, key, read_header
-from pplightning.data.readers.numbers import MISSING, BadCell, holds_numbers, read_numbers
+from pplightning.data.readers.numbers import (
+    MISSING,
+    BadCell,
+    holds_numbers,
+    is_number,
+    read_numbers,
+)
 from pplightning.data.readers.options import Column, Options, listed, some
 from pplightning.errors import InputError
 
@@ -177,6 +183,8 @@ def _blocks(
         lines = file.readlines(_BLOCK)
         if (header := read_header(lines[:_HEAD_LINES], last)) is None:
             return
+        above = enumerate(lines[: header.skipped - bool(header.line)], 1)
+        skipped += [_quoted(line, path, number) for number, line in above if re.search(r"\w", line)]
         first, lines = header.skipped + 1, lines[header.skipped :]
         while lines:
             following = file.readlines(_BLOCK)
@@ -186,28 +194,29 @@ def _blocks(
                 lines, numbers = _records(lines, numbers, header.delimiter)
             rows = np.fromiter((m is None for m in map(header.no_row.match, lines)), bool)
             if first == header.skipped + 1 and header.line:
-                rows[0] &= not _units(lines[0], header)
+                rows[0] &= not _units(lines, header)
             for place in range(max(0, len(lines) - 5), 0 if following else len(lines)):
                 if (word := _TOTALS.search(lines[place])) and text.count(word[1]) == 1:
                     rows[place] = False
             for place in np.flatnonzero(~rows):
                 if re.search(r"\w", lines[place]) and lines[place].strip() not in header.line:
-                    skipped.append(f"{lines[place].strip()[:40]!r} ({path.name}:{numbers[place]})")
+                    skipped.append(_quoted(lines[place], path, numbers[place]))
             if rows.any():
                 lines[-1] = lines[-1].rstrip("\n") + "\n"
                 yield header, list(compress(lines, rows.tolist())), numbers[rows]
             first, lines = first + count, following
 
 
-def _units(line: str, header: Header) -> bool:
+def _quoted(line: str, path: Path, number: int) -> str:
+    return f"{line.strip()[:40]!r} ({path.name}:{number})"
+
+
+def _units(lines: list[str], header: Header) -> bool:
     """Whether the line under the header is a second one, such as `s,m/s2,m/s2`."""
-    cells = [cell.strip(' "\n') for cell in line.split(header.delimiter)]
-    words = [cell for cell in cells if cell.casefold() not in MISSING]
-    return (
-        len(words) > 1
-        and cells[-1] in words
-        and not any(re.match(r"[+−-]?[.,]?\d", w) for w in words)
-    )
+    first, *below = ([cell.strip(' "\n') for cell in x.split(header.delimiter)] for x in lines[:2])
+    pairs = zip(first, below[0] if below else [], strict=False)
+    units = any(is_number(value) and cell.casefold() not in MISSING for cell, value in pairs)
+    return units and not any(map(is_number, first))
 
 
 def _records(lines: list[str], numbers: np.ndarray, delimiter: str) -> tuple[list[str], np.ndarray]:

@@ -38,7 +38,7 @@ class _Reading:
     channels: list[str]
     clock: str | None
     rests: np.ndarray  # the takes that `data.steps` left over
-    words: list[str]  # the columns of text that were left out
+    words: list[str]  # the columns that were left out and could hold labels
 
 
 def read_tables(listing: Listing, options: Options) -> Split:
@@ -70,7 +70,8 @@ def read_tables(listing: Listing, options: Options) -> Split:
     else:
         labels = _labels_of_files(table, listing, reading, files, options)
     if options.labelled and labels is not None and takes.ids is None and options.steps is None:
-        _refuse_uncut(table, listing, takes, labels, kept)
+        own_class = ~np.isin(labels, options.background)
+        _refuse_uncut(table, listing, takes, labels[own_class], kept[own_class])
     return Split(
         [reading.x[take] for take in kept],
         labels,
@@ -138,7 +139,9 @@ def _read_steps(
                 "If it counts rows, add data.id=false, or name the takes' column with data.id."
             )
         ids, roles = None, roles[1:]
-    takes = find_takes(table, ids, label)
+    takes = find_takes(table, ids, label, options)
+    for name in roles:
+        table.columns[name] = np.empty(0)  # frees the memory, and keeps the columns' places
     if takes.labels is not None and takes.ids is None and np.median(takes.lengths[takes.used]) < 2:
         table.refuse(
             f"the column {label!r} marks single rows, and a take needs a stretch of them. "
@@ -157,13 +160,7 @@ def _read_steps(
     guessed = clock is not None and clock.name not in table.named_by("time", options.time)
     if guessed and clock is not None and clock.runs_over(takes.inner):
         clock = None
-    rests = cut(takes, options)
-    if rests.any():
-        files = [table.paths[file].name for file in np.unique(table.file[takes.starts[rests]])]
-        table.notes.append(
-            f"Left out {takes.lengths[rests].sum():,} rows that do not fill a take of "
-            f"{options.steps} steps, from {some(files, 3)}."
-        )
+    rests = cut(table, takes, options.steps)
 
     spare = [name for name in spare if clock is None or name != clock.name]
     if channels is None:
@@ -171,10 +168,15 @@ def _read_steps(
     else:
         by = "the model" if options.channels in (None, "all") else "data.channels"
         reasons = dict.fromkeys(spare, f"is not a channel of {by}")
-    words = [name for name in reasons if not table.numeric(name)]
+    words = [name for name in reasons if _could_be_labels(table, name)]
     table.notes += [f"Left out the column {name}, which {why}." for name, why in reasons.items()]
     x, times = _evened(table, takes, channel_columns.stacked(table, channels), clock)
     return _Reading(takes, x, times, channels, clock.name if clock else None, rests, words)
+
+
+def _could_be_labels(table: Table, name: str) -> bool:
+    cells = table.columns[name]
+    return pd.notna(cells).all() and 1 < len(pd.unique(cells[:100_000])) <= len(cells) / 10
 
 
 def _clocks(
@@ -196,7 +198,7 @@ def _clocks(
     if options.time is False or not clocks:
         return None, clocks
     if (missing := np.isnan(clocks[0].ticks)).any():
-        table.refuse_cell(clocks[0].name, int(missing.argmax()), "is no time")
+        table.refuse_cell(clocks[0].name, int(missing.argmax()), "is no time (see data.time)")
     return clocks[0], clocks
 
 
@@ -267,9 +269,9 @@ def _refuse_uncut(
     """A class that is one long run of rows is probably many takes with no mark between them."""
     names, counts = np.unique(labels, return_counts=True)
     alone = kept[np.isin(labels, names[counts == 1])]
-    by_name = takes.labels is None and len({level[:-1] for level in listing.levels}) == 1
-    longest = _LONGEST_TAKE * (1 if by_name else 5)
-    if len(alone) >= len(names) / 2 and np.median(takes.lengths[alone]) > longest:
+    by_name = takes.labels is None and {level[-1] for level in listing.levels} >= set(names)
+    alone = alone[takes.lengths[alone] > _LONGEST_TAKE * (1 if by_name else 5)]
+    if len(alone) > (0 if by_name else len(names) / 2):
         table.refuse(
             f"nothing marks where a take ends in its {takes.lengths[alone[0]]:,} rows. Give the "
             "rows of one take, as in data.steps=119, or data.steps=all if they are one take. "

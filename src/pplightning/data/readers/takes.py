@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pplightning.data.readers.clocks import Clock, inner_rows
-from pplightning.data.readers.options import Options
+from pplightning.data.readers.options import Options, some
 from pplightning.data.readers.table import Table
 
 _SHORTEST = 5  # rows; marks that come oftener than this do not part takes
@@ -71,7 +71,7 @@ def read_ids(table: Table, columns: list[str], names: list[str]) -> np.ndarray |
     return own.repeat(np.diff(starts, append=len(ids)))
 
 
-def find_takes(table: Table, ids: np.ndarray | None, label: str | None) -> Takes:
+def find_takes(table: Table, ids: np.ndarray | None, label: str | None, options: Options) -> Takes:
     """By the ids, or else by files and blank lines; then by the stretches that `label` marks."""
     if ids is not None:
         codes = pd.factorize(ids)[0]
@@ -81,19 +81,24 @@ def find_takes(table: Table, ids: np.ndarray | None, label: str | None) -> Takes
         takes = Takes(np.r_[0, changes(ids)], len(table), ids)
     else:
         takes = Takes(np.r_[0, changes(table.file)], len(table))
-        takes.part(_blank_lines(table, takes))
+        takes.part(_blank_lines(table, takes, options.steps))
     if label is not None:
         _label(table, takes, table.text(label))
     return takes
 
 
-def _blank_lines(table: Table, files: Takes) -> np.ndarray:
+def _blank_lines(table: Table, files: Takes, steps: int | str | None) -> np.ndarray:
+    """The rows that follow a blank line, unless the line is a slip or follows every row."""
     after = np.flatnonzero((np.diff(table.line) > 1) & files.inner) + 1
-    lengths = np.diff(np.union1d(files.starts, after), append=len(table))
-    # A blank line in a few of many files is a slip, and one after every row is a line's ending.
-    if len(np.unique(table.file[after])) < len(files.starts) / 3 or np.median(lengths) < _SHORTEST:
+    edges = np.union1d(files.starts, np.append(after, len(table)))
+    rare = len(np.unique(table.file[after])) < len(files.starts) / 3
+    if rare or steps == "all" or np.median(np.diff(edges)) < _SHORTEST:
         return after[:0]
-    return after
+    if isinstance(steps, int) and not (files.lengths % steps).any():
+        return after[:0]
+    ends = (files.starts + files.lengths)[np.searchsorted(files.starts, after) - 1]
+    above = after - edges[np.searchsorted(edges, after) - 1]
+    return np.asarray(after[(above >= _SHORTEST) & (ends - after >= _SHORTEST)])
 
 
 def _label(table: Table, takes: Takes, labels: np.ndarray) -> None:
@@ -177,10 +182,17 @@ def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None
             )
 
 
-def cut(takes: Takes, options: Options) -> np.ndarray:
-    """Part the samples every `steps` rows. Returns which takes are too short a rest."""
-    if not isinstance(steps := options.steps, int):
-        return np.zeros(len(takes.starts), bool)
-    spans = zip(takes.starts[takes.used], takes.lengths[takes.used], strict=True)
-    takes.part(np.concatenate([np.arange(start, start + rows, steps) for start, rows in spans]))
-    return takes.used & (takes.lengths < steps)
+def cut(table: Table, takes: Takes, steps: int | str | None) -> np.ndarray:
+    """Part the samples every `steps` rows. Returns which takes are too short to keep."""
+    if isinstance(steps, int):
+        spans = zip(takes.starts[takes.used], takes.lengths[takes.used], strict=True)
+        takes.part(np.concatenate([np.arange(first, first + rows, steps) for first, rows in spans]))
+    else:
+        steps = 2 if takes.ids is None and takes.lengths.max() > 1 else 1
+    if (rests := takes.used & (takes.lengths < steps)).any():
+        files = [table.paths[file].name for file in np.unique(table.file[takes.starts[rests]])]
+        table.notes.append(
+            f"Left out the rows that do not fill a take of {steps} steps: "
+            f"{takes.lengths[rests].sum():,}, in {some(files, 3)}."
+        )
+    return np.asarray(rests)
