@@ -122,7 +122,9 @@ class Files(Data):
             raise InputError(
                 f"{', '.join(map(str, listed(self._examples)))} has no labels. They go in the "
                 "names of one sub-folder a class, in files' names such as circle.1.csv, in an "
-                ".npz's array `y`, or in a column that is called `label` or that data.label names."
+                ".npz's array `y`, or in a column `label`. Another column is named with "
+                "data.label=NAME, or by its place, as in data.label=1."
+                + "".join(f" {note}" for note in split.notes if note.startswith("Left out the col"))
             )
         for blank in np.flatnonzero(split.labels.astype(str) == "")[:1]:
             raise InputError(f"{self.train_path}: {split.ids[blank]} has no label.")

@@ -78,6 +78,29 @@ def test_bookkeeping_is_left_out_by_name(read):
         assert sum(f"Left out the column {name}," in note for note in split.notes) == 1
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"left": 59 - STEP, "ms": 20 * STEP},
+        {"ms": np.where(STEP % 4, np.nan, 20 * STEP)},
+    ],
+)
+def test_a_countdown_or_a_sparse_stamp_leaves_the_rows_as_they_are(read, columns):
+    np.testing.assert_allclose(read(columns).x, X)
+
+
+def test_a_clock_that_sometimes_steps_back_is_no_channel(read):
+    late = 10 * STEP + 12 * (STEP % 6 == 0)
+    assert read({"ms": late}).channels == ["x", "y"]
+
+
+def test_a_wait_is_a_gap_only_if_the_signal_moved_meanwhile(read):
+    ms = JITTERY.cumsum() + 200 * (STEP >= 30) + 1000 * TAKE
+    still, moved = (np.sin((STEP + skipped * (STEP >= 30)) / 20) for skipped in (0, 20))
+    assert read({"ms": ms, "x": still, "y": still}).x[0].shape == (2, 60)
+    assert np.isnan(read({"ms": ms, "x": moved, "y": moved}).x[0][:, 32:47]).all()
+
+
 def test_a_ramp_that_runs_both_ways_is_a_channel(read):
     assert read({"z": np.where(TAKE % 2, STEP, -STEP)}).channels == ["x", "y", "z"]
 
@@ -101,6 +124,11 @@ def test_a_unit_is_read_if_the_column_has_only_one(read):
     np.testing.assert_allclose(read({"x": cells}).x, X)
     with pytest.raises(InputError, match="line 241, column 'x': '3 mg'"):
         read({"x": [*cells[:-1], "3 mg"]})
+
+
+def test_numbers_in_other_dress_are_refused_and_not_dropped(read):
+    with pytest.raises(InputError, match="line 2, column 'y'"):
+        read({"y": [f"[{value}]" for value in X[:, 1].ravel()]})
 
 
 def test_rows_of_several_sensors_are_refused(read):

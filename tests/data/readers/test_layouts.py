@@ -73,6 +73,9 @@ LAYOUTS = {
     "a count of steps": a_class("", "ms,x,y,step\n", "{n}0,{x},{y},{step}"),
     "a clock that pauses": a_class("", "millis,x,y\n", "{ms},{x},{y}"),
     "ids in each class's file": a_class("", "id,x,y\n", "{take},{x},{y}"),
+    "a device's id": a_class("\n", "id,x,y\n", "7,{x},{y}"),
+    "a last line cut short": a_take("{label}/{n}.csv", "x,y,t\n", "{x},{y},{t}")
+    | {"flex/0.csv": "x,y,t\n" + rows(0, "{x},{y},{t}") + "0.5,0."},
     "stretches": one_file("x,y,label", "{x},{y},{label}", "0.1,0.2,\n0.3,0.1,NA\n"),
     "labels and restarts": one_file("label,t,x,y", "{label},{t},{x},{y}"),
     "labels and pauses": one_file("label,t,x,y", "{label},{ms},{x},{y}"),
@@ -81,6 +84,7 @@ DECIDED = {
     "no marks": (a_class(""), {"steps": 120}, "data.steps"),
     "a blank line a row": (a_class("\n\n", form="{x},{y}\n"), {"steps": 120}, "data.steps"),
     "numbered takes": (a_class("", "trial,x,y\n", "{take},{x},{y}"), {"id": "trial"}, "id=trial"),
+    "rows sorted by label": (one_file("label,x,y", "{label},{x},{y}"), {"steps": 120}, "steps"),
     "another label": (
         one_file("move,t,x,y", "{label},{t},{x},{y}"), {"label": "move"}, "label=move"
     ),
@@ -203,6 +207,7 @@ def series(steps, header, form, separator=","):
         ("a.csv", ("id,label,{}", "t{}"), "{n},{c},{v}", ","),
         ("a.csv", ("{},label", "{}"), "{v},{c}", ","),
         ("a.csv", (",label,{}", "step_{}"), "{n},{c},{v}", ","),
+        ("a.csv", ("label,{}", "{}0.5"), "{c},{v}", ","),
         ("a.tsv", None, "{c}\t{v}", "\t"),
         ("a.txt", None, "  {c}.0000000e+00  {v}", "  "),
         ("a.csv", None, "{v},{c}", ","),

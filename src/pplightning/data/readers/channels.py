@@ -55,7 +55,11 @@ def choose(
 
 def _is_constant(values: np.ndarray, takes: Takes) -> bool:
     low, high = (extreme.reduceat(values, takes.starts) for extreme in (np.fmin, np.fmax))
-    return not (high > low)[takes.used].any()
+    low, high = low[takes.used], high[takes.used]
+    if not (moves := high > low).any():
+        return True
+    # A battery's level differs between the takes, and now and then drops by a little within one.
+    return bool(moves.mean() < 0.25 and np.nanmax(high - low) <= np.nanstd(low))
 
 
 def _is_interval(values: np.ndarray, clock: Clock, inner: np.ndarray) -> bool:

@@ -193,8 +193,9 @@ def find_clocks(table: Table, names: list[str], starts: np.ndarray) -> list[Cloc
         if _advances(clock.ticks, starts, inner):
             found.append(clock)
 
-    def rank(clock: Clock) -> tuple[bool, int]:
-        return clock.counts_rows(inner), -np.count_nonzero(np.diff(clock.ticks)[inner])
+    def rank(clock: Clock) -> tuple[bool, bool, int]:
+        rises = int(np.count_nonzero((clock.ticks[1:] > clock.ticks[:-1]) & inner))
+        return not rises, clock.counts_rows(inner), -rises
 
     return sorted(found, key=rank)
 
@@ -208,6 +209,8 @@ def inner_rows(starts: np.ndarray, rows: int) -> np.ndarray:
 
 def _advances(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> bool:
     """It runs one way in every take, but for a rare restart, or is even once it is sorted."""
+    if np.isnan(ticks).any():
+        ticks = pd.Series(ticks).ffill().to_numpy()
     rises, falls = (
         np.add.reduceat(np.append(moves & inner, False), starts, dtype=np.int32)
         for moves in (ticks[1:] > ticks[:-1], ticks[1:] < ticks[:-1])
@@ -219,10 +222,13 @@ def _advances(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> bool:
         return False
     if np.mean(falls <= rises / 10) >= 0.9:
         return True
+    if (falls <= rises / 3).all():  # stamps that are late by more than a step now and then
+        moves = np.diff(ticks[:100_000].clip(-1e300, 1e300))[inner[:99_999]]
+        return bool(-moves[moves < 0].sum() < 0.05 * moves[moves > 0].sum())
     # Rows out of order, or the newest first. A channel that falls in some takes only is neither.
     if not (falls[moving] > (rises + falls)[moving] / 5).all():
         return False
-    takes = np.split(ticks, starts[1:6])[:5]
-    gaps = np.concatenate([np.diff(np.sort(take[:100_000])) for take in takes])
+    takes = [take[:100_000] for take in np.split(ticks, starts[1:6])[:5]]
+    gaps = np.concatenate([np.diff(np.sort(take[np.isfinite(take)])) for take in takes])
     step = np.median(gaps) if len(gaps) > 7 else 0
     return bool(step > 0 and gaps.all() and np.mean(np.abs(gaps - step) <= 0.25 * step) > 0.9)

@@ -98,6 +98,9 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
             p for p in data if len(rows[p]) >= min(width, 13) and _numbers(rows[p]) > usual / 2
         )
         skipped = next(whole, data[0])
+    lone = at is None and skipped and re.fullmatch(r"[^\W\d]\w*", lines[skipped - 1].strip())
+    if lone and all(re.fullmatch(r"(-?\d+(,\d+)?)?", x.strip()) for x in lines[skipped:]):
+        raise InputError("it could have two columns, or one with decimal commas. Name each column.")
     for name in names:
         if name and list(map(key, names)).count(key(name)) > 1:
             raise InputError(f"two columns are called {name!r}.")
@@ -121,7 +124,7 @@ def _header_row(rows: list[list[str]], width: int, usual: float) -> int | None:
     scores = {}
     for place, row in enumerate(rows):
         filled = [cell for cell in row if cell.casefold() not in MISSING]
-        plain = len(filled) > 1 and ({"id", "label"} & set(map(key, row)) or _counts(row))
+        plain = len(filled) > 1 and ({"id", "label"} & set(map(key, row)) or _heads(rows[place:]))
         if plain and (len(row) >= width or not _numbers(row)):
             return place
         if _numbers(row) >= usual and len(row) >= width:
@@ -136,8 +139,13 @@ def _header_row(rows: list[list[str]], width: int, usual: float) -> int | None:
     return best if any(map(_numbers, rows[best + 1 :])) else None
 
 
-def _counts(row: list[str]) -> bool:
-    """Whether a row numbers its columns, as in `0,1,2` or `class,1,2,3,4,5`."""
-    numbers = [cell for cell in row if is_number(cell)]
-    first = 1 if len(numbers) > 4 and numbers[0] == "1" else 0
-    return len(numbers) > 1 and numbers == [str(first + n) for n in range(len(numbers))]
+def _heads(rows: list[list[str]]) -> bool:
+    """Whether the first row numbers the columns, as `0,1,2` or `class,400,402,…` does."""
+    first, second = (
+        np.array([cell for cell in row[:50] if re.fullmatch(r"\d+(\.\d+)?", cell)], float)
+        for row in [*rows[:2], []][:2]
+    )
+    if len(first) < 5:
+        return len(first) > 1 and rows[0][-len(first) :] == list(map(str, range(len(first))))
+    even = [len(n) > 4 and np.ptp(np.diff(n)) < 1e-6 < n[1] - n[0] for n in (first, second)]
+    return even == [True, False]

@@ -12,6 +12,7 @@ _NUMBER = re.compile(
     r"([+−-]?)[$€£]?((?:\d+(?:[.,\s'’]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+−-]?\d+)?)"
     r"\s*((?:[^\W\d_]|[%°$€£])(?:[^\W\d_]|[/²^*·]|(?<=[s^])\d){0,7})?"
 )
+_SPOILT = re.compile(r"[^\d:]{0,8}\d+[.,]\d+[^\d:.,][^:]{0,12}|\D{1,8}\d+[.,]\d+")  # 1.5 [g], x=1.5
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 
 
@@ -39,7 +40,8 @@ def holds_numbers(cells: np.ndarray) -> bool:
         return not np.isnan(cells).all()
     probe = [str(cell).strip() for cell in cells[:: len(cells) // 1000 + 1]]
     filled = [cell for cell in probe if cell.casefold() not in MISSING]
-    return sum(map(is_number, filled)) > len(filled) / 10
+    spoilt = {cell for cell in filled if _SPOILT.fullmatch(cell)}
+    return sum(map(is_number, filled)) > len(filled) / 10 or len(spoilt) > 5 + len(filled) / 10
 
 
 def read_numbers(cells: np.ndarray, point: str | None) -> np.ndarray:

@@ -19,12 +19,12 @@ def evened(values: np.ndarray, clock: Clock, rows: slice) -> tuple[np.ndarray, n
     if intervals.min() < 0:
         order = ticks.argsort(kind="stable")
         forward, in_order = intervals[intervals > 0], np.diff(ticks[order]).astype(float)
-        rare = np.mean(intervals < 0) <= 0.1
-        if rare and in_order.max() > 1.5 * forward.max(initial=0):
+        rare, far = np.mean(intervals < 0) <= 0.1, -intervals.min() > 0.1 * np.ptp(ticks)
+        if rare and far and in_order.max() > 1.5 * forward.max(initial=0):
             # The clock ran over, as a 16-bit one does. The rows are in order, and it is not.
             intervals[intervals < 0] = np.median(forward)
             ticks = ticks[0] + np.r_[0, intervals.cumsum()]
-        elif not in_order.all() and (rare or np.mean(in_order == 0) > 0.3):
+        elif far and not in_order.all() and (rare or np.mean(in_order == 0) > 0.3):
             raise ValueError("has two rows with the same time, far apart, as if it were two takes")
         else:
             values, ticks, cells, intervals = values[:, order], ticks[order], cells[order], in_order
@@ -37,6 +37,8 @@ def evened(values: np.ndarray, clock: Clock, rows: slice) -> tuple[np.ndarray, n
     if not counts.all() or np.abs(intervals / step - counts).max() >= 0.25:
         gaps = intervals > 3 * step
         step = intervals[~gaps].mean()
+        if gaps.any() and _waited(values, gaps):
+            return values, cells, step
         counts = np.where(gaps, (intervals / step).round(), 1)
     if counts.sum() > 100 * len(ticks):
         raise ValueError(f"has a jump of {intervals.max():g} in its times")
@@ -68,6 +70,15 @@ def _in_packets(intervals: np.ndarray) -> bool:
     waits = intervals[intervals > 4 * short]
     share = waits.sum() / intervals.sum()
     return bool((len(waits) > 3 and share > 0.5) or (len(waits) > 1 and share > 0.8))
+
+
+def _waited(values: np.ndarray, gaps: np.ndarray) -> bool:
+    """Whether a smooth signal stood still in its gaps: a pen or a mouse reports only changes."""
+    values, gaps = np.nan_to_num(values[:, :10_001]), gaps[:10_000]
+    moves = np.abs(np.diff(values)).sum(0)
+    usual = moves[~gaps].mean()
+    smooth = usual < 0.05 * np.ptp(values, axis=1).sum()
+    return bool(smooth and gaps.any() and np.median(moves[gaps]) <= 1.5 * usual)
 
 
 def _interpolated(

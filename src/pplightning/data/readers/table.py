@@ -198,6 +198,8 @@ def _blocks(
             for place in range(max(0, len(lines) - 5), 0 if following else len(lines)):
                 if (word := _TOTALS.search(lines[place])) and text.count(word[1]) == 1:
                     rows[place] = False
+            if not following and _cut_short(lines, header):
+                rows[-1] = False
             for place in np.flatnonzero(~rows):
                 if re.search(r"\w", lines[place]) and lines[place].strip() not in header.line:
                     skipped.append(_quoted(lines[place], path, numbers[place]))
@@ -205,6 +207,12 @@ def _blocks(
                 lines[-1] = lines[-1].rstrip("\n") + "\n"
                 yield header, list(compress(lines, rows.tolist())), numbers[rows]
             first, lines = first + count, following
+
+
+def _cut_short(lines: list[str], header: Header) -> bool:
+    """Whether the logger was stopped in the middle of the last line."""
+    *above, last = (line.count(header.delimiter) for line in lines[-10:])
+    return not lines[-1].endswith("\n") and len(above) == 9 and last < min(above) == max(above)
 
 
 def _quoted(line: str, path: Path, number: int) -> str:
@@ -216,7 +224,7 @@ def _units(lines: list[str], header: Header) -> bool:
     first, *below = ([cell.strip(' "\n') for cell in x.split(header.delimiter)] for x in lines[:2])
     pairs = zip(first, below[0] if below else [], strict=False)
     units = any(is_number(value) and cell.casefold() not in MISSING for cell, value in pairs)
-    return units and not any(map(is_number, first))
+    return (units or set(first) == {"-"}) and not any(map(is_number, first))
 
 
 def _records(lines: list[str], numbers: np.ndarray, delimiter: str) -> tuple[list[str], np.ndarray]:
@@ -261,8 +269,10 @@ def _parsed(
         )
     except ValueError as error:
         table.refuse(f"cannot be read as a table: {error}", start)
+    if len(frame) != len(lines):
+        table.refuse('a quotation mark (") is opened and not closed.', start)
     for place, name in enumerate(names):
-        cells = frame[place].to_numpy()
+        cells = frame[place].to_numpy(float if frame[place].dtype == np.uint64 else None)
         if name in wanted:
             if place not in text and frame[place].dtype in (bool, object):  # True and False
                 cells = frame[place].astype(str).to_numpy(object)

@@ -71,7 +71,7 @@ def read_tables(listing: Listing, options: Options) -> Split:
         labels = _labels_of_files(table, listing, reading, files, options)
     if options.labelled and labels is not None and takes.ids is None and options.steps is None:
         own_class = ~np.isin(labels, options.background)
-        _refuse_uncut(table, listing, takes, labels[own_class], kept[own_class])
+        _refuse_uncut(table, listing, reading, labels[own_class], kept[own_class])
     return Split(
         [reading.x[take] for take in kept],
         labels,
@@ -140,14 +140,14 @@ def _read_steps(
             )
         ids, roles = None, roles[1:]
     takes = find_takes(table, ids, label, options)
-    for name in roles:
-        table.columns[name] = np.empty(0)  # frees the memory, and keeps the columns' places
     if takes.labels is not None and takes.ids is None and np.median(takes.lengths[takes.used]) < 2:
         table.refuse(
             f"the column {label!r} marks single rows, and a take needs a stretch of them. "
             "If another column tells the takes apart, name it with data.id."
         )
     channels = channel_columns.asked_for(table, options)
+    if label and label not in [*table.named_by("time", options.time), *(channels or ())]:
+        table.columns[label] = np.empty(0)  # frees its memory, and keeps the columns' places
     spare = [name for name in table.columns if name not in {*roles, *(channels or ())}]
     clock, clocks = _clocks(table, takes, spare, channels is None, options)
     if takes.ids is None and clock is not None:
@@ -195,9 +195,10 @@ def _clocks(
     except BadCell as error:
         table.refuse_cell(named[0], *error.args)
     clocks[1:] = [other for other in clocks[1:] if other.keeps_pace(clocks[0], takes.starts)]
-    if options.time is False or not clocks:
+    # A stamp on each packet's first row alone says nothing about the rows' rhythm.
+    if options.time is False or not clocks or (missing := np.isnan(clocks[0].ticks)).mean() > 0.4:
         return None, clocks
-    if (missing := np.isnan(clocks[0].ticks)).any():
+    if missing.any():
         table.refuse_cell(clocks[0].name, int(missing.argmax()), "is no time (see data.time)")
     return clocks[0], clocks
 
@@ -228,7 +229,7 @@ def _evened(
     usual = [step for step in steps if step > 0]
     note = clock.describe(float(np.median(usual)) if usual else 0)
     if changed := sum(new.shape[1] != rows for new, rows in zip(x, takes.lengths, strict=True)):
-        note += f" It skips or runs unevenly in {changed:,} takes, which were put on even steps."
+        note += f" Takes in which it skips or runs unevenly got even steps: {changed:,}."
     table.notes.insert(0, note)
     return list(x), list(times)
 
@@ -264,13 +265,16 @@ def _labels_of_files(
 
 
 def _refuse_uncut(
-    table: Table, listing: Listing, takes: Takes, labels: np.ndarray, kept: np.ndarray
+    table: Table, listing: Listing, reading: _Reading, labels: np.ndarray, kept: np.ndarray
 ) -> None:
     """A class that is one long run of rows is probably many takes with no mark between them."""
-    names, counts = np.unique(labels, return_counts=True)
+    takes, (names, counts) = reading.takes, np.unique(labels, return_counts=True)
     alone = kept[np.isin(labels, names[counts == 1])]
     by_name = takes.labels is None and {level[-1] for level in listing.levels} >= set(names)
-    alone = alone[takes.lengths[alone] > _LONGEST_TAKE * (1 if by_name else 5)]
+    longest = _LONGEST_TAKE * (1 if by_name else 5)
+    if len(listing.paths) == 1 and len(names) > 1 and takes.used.all():  # rows sorted by label
+        longest = 0 if reading.clock is None else _LONGEST_TAKE
+    alone = alone[takes.lengths[alone] > longest]
     if len(alone) > (0 if by_name else len(names) / 2):
         table.refuse(
             f"nothing marks where a take ends in its {takes.lengths[alone[0]]:,} rows. Give the "

@@ -73,6 +73,10 @@ def read_ids(table: Table, columns: list[str], names: list[str]) -> np.ndarray |
 
 def find_takes(table: Table, ids: np.ndarray | None, label: str | None, options: Options) -> Takes:
     """By the ids, or else by files and blank lines; then by the stretches that `label` marks."""
+    files = Takes(np.r_[0, changes(table.file)], len(table))
+    blanks = _blank_lines(table, files, options.steps)
+    if ids is not None and len(changes(ids)) < len(files.starts) <= len(blanks) / 2:
+        ids = None  # one id a file, as a device's is, while blank lines part the takes
     if ids is not None:
         codes = pd.factorize(ids)[0]
         if (np.diff(codes) < 0).any():
@@ -80,8 +84,7 @@ def find_takes(table: Table, ids: np.ndarray | None, label: str | None, options:
             ids = ids[order]
         takes = Takes(np.r_[0, changes(ids)], len(table), ids)
     else:
-        takes = Takes(np.r_[0, changes(table.file)], len(table))
-        takes.part(_blank_lines(table, takes, options.steps))
+        takes = Takes(np.union1d(files.starts, blanks), len(table))
     if label is not None:
         _label(table, takes, table.text(label))
     return takes
@@ -171,6 +174,8 @@ def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None
         at = np.flatnonzero(moved) + 1
         counts = not words and np.mean(cells[at] - cells[at - 1] == 1) > 0.7 and cells.max() < 1e5
         runs = np.union1d(takes.starts, at)
+        if not words and len(runs) > 3 and np.diff(runs).min() >= 20:  # each run has its own number
+            counts |= (cells[runs] % 1 == 0).all() and len(set(cells[runs])) == len(runs)
         lengths = np.diff(runs, append=len(cells))[cells[runs] != ""] if words else np.diff(runs)
         marked = np.unique(np.searchsorted(takes.starts, at) - 1)
         most = takes.used[marked].sum() > takes.used.sum() / 2
