@@ -95,7 +95,7 @@ def test_a_clock_that_sometimes_steps_back_is_no_channel(read):
 
 
 def test_a_wait_is_a_gap_only_if_the_signal_moved_meanwhile(read):
-    ms = JITTERY.cumsum() + 200 * (STEP >= 30) + 1000 * TAKE
+    ms = (2 * JITTERY - 11).cumsum() + 200 * (STEP >= 30) + 1000 * TAKE
     still, moved = (np.sin((STEP + skipped * (STEP >= 30)) / 20) for skipped in (0, 20))
     assert read({"ms": ms, "x": still, "y": still}).x[0].shape == (2, 60)
     assert np.isnan(read({"ms": ms, "x": moved, "y": moved}).x[0][:, 32:47]).all()

@@ -60,11 +60,8 @@ class Header:
 def read_header(lines: list[str], last: Header | None = None) -> Header | None:
     """None if there are no rows. Most files of a folder are like the `last`, which saves time."""
     if last is not None and last.line in lines:
-        return (
-            replace(last, skipped=at)
-            if (at := lines.index(last.line) + 1) != last.skipped
-            else last
-        )
+        skipped = lines.index(last.line) + 1
+        return last if skipped == last.skipped else replace(last, skipped=skipped)
     if last is not None and not last.names and not last.skipped and lines:
         cells = last.tidy(lines[:1])[0].strip().split(last.delimiter)
         if len(cells) == last.width and all(map(is_number, cells)):
@@ -87,7 +84,7 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
     usual = np.median([_numbers(rows[place]) for place in data[len(data) // 2 :][:10]])
     pattern = re.compile("|".join(noise)) if noise else None
 
-    at, names, line = _header_row(rows, width, usual), (), ""
+    at, line = _header_row(rows, width, usual), ""
     if at is not None and not paired:
         names, line = tuple(" ".join(name.split()) for name in rows[at]), lines[at]
         line = line if pattern is None else "00:00:00.0 -> " + line

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from pplightning.data.readers.options import Options
 from pplightning.data.readers.paths import Listing, labels_in_names
 from pplightning.data.split import Split
-from pplightning.errors import InputError
+from pplightning.errors import InputError, missing_extra
 
 MAX_PIXELS = 120_000_000
 KEPT_SIDE = 512  # no model's input is larger
@@ -32,7 +32,7 @@ def _reads_heic() -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     """The format is told from the content, whatever the suffix says."""
     heic = _reads_heic()
     try:
@@ -40,7 +40,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield file
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         if isinstance(error, UnidentifiedImageError) and not heic and ".hei" in path.suffix.lower():
-            raise InputError(f"{path} is a HEIC: pip install 'pplightning[photos]'") from None
+            raise missing_extra(f"Reading {path}", "photos") from None
         raise InputError(f"Cannot read the image {path}: {error}") from None
 
 

@@ -125,8 +125,8 @@ def find(paths: Paths, formats: Sequence[str] = tuple(FORMATS)) -> Listing:
     for file in given:
         if file in others:
             raise InputError(f"{file} is not of the same format as {next(iter(kept))}.")
-    names, levels = zip(*kept.values(), strict=True)
-    listing = Listing(source, kind, list(kept), list(names), list(levels))
+    names, depths = zip(*kept.values(), strict=True)
+    listing = Listing(source, kind, list(kept), list(names), list(depths))
     if others:
         left = some(list(others.values()))
         listing.notes.append(f"Left out, since they are not {kind} like the rest: {left}.")

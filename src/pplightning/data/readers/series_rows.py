@@ -72,7 +72,7 @@ def _holds_labels(table: Table, name: str) -> bool:
     if table.paths[0].suffix.lower() == ".tsv" and name == "column_1":
         return True
     middle = table.numbers(f"column_{len(table.columns) // 2}")
-    return bool((middle % 1 > 0).any()) and (cells.any() or len(cells) == 1)
+    return bool((middle % 1 > 0).any() and (cells.any() or len(cells) == 1))
 
 
 def _rows_are_series(

@@ -200,7 +200,7 @@ def _blocks(
                     rows[place] = False
             if not following and _cut_short(lines, header):
                 rows[-1] = False
-            for place in np.flatnonzero(~rows):
+            for place in np.flatnonzero(~rows).tolist():
                 if re.search(r"\w", lines[place]) and lines[place].strip() not in header.line:
                     skipped.append(_quoted(lines[place], path, numbers[place]))
             if rows.any():

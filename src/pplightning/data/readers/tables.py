@@ -120,7 +120,7 @@ def _ids_and_label(
     """Each row's id, the column of labels, and the names of the columns that gave them."""
     id_columns = table.named_by("id", options.id)
     label = table.named_by("label", False if options.level else options.label)
-    roles = [*id_columns, *label, *filter(None, [options.label is False and table.find("label")])]
+    roles = id_columns + (table.named_by("label", None) if options.label is False else label)
     return read_ids(table, id_columns, listing.names), next(iter(label), None), roles
 
 
