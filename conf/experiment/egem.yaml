@@ -3,7 +3,7 @@
 defaults:
   - override /data: files
   - override /model: egem
-  - override /inference: egem
+  - override /inference: egem_bank
 
 few_shot: true
 data: {batch_size: 4096, val_size: 0.15, epoch_batches: 200}

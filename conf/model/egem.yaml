@@ -1,5 +1,5 @@
 part: lstm_experts
-exemplars: null  # codes an expert; by default one an example, up to 16
+exemplars: null  # codes an expert; by default one an example, up to 8
 units: 10
 input_noise: 0.1
 output_noise: 0.0

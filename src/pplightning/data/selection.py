@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def select(
         return pool[np.concatenate([random.permutation(indices)[:shots] for indices in members])]
     found = [one for indices in members for one in cluster(take(pool.x, indices), shots, seed)]
     x = np.stack(found) if isinstance(pool.x, np.ndarray) else found
-    return Split(x, classes.repeat(shots), np.arange(len(found)), pool.channels)
+    return replace(pool, x=x, labels=classes.repeat(shots), ids=np.arange(len(found)), times=None)
 
 
 def centres(group: Samples, count: int, seed: int) -> Samples:

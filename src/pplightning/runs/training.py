@@ -32,7 +32,6 @@ __all__ = ["tasks", "train", "training"]
 
 def train(session: Session) -> Outcome:
     job, config = session.job, session.job.config
-    require_count("seed", config["seed"], least=0)
     data = open_data(config["data"], config["seed"])
     data.prepare_data()  # on every rank: a collective would time out during a slow download
 
@@ -49,7 +48,9 @@ def train(session: Session) -> Outcome:
     results = Findings()
     if isinstance(model, Classifier):
         results = _evaluate(session, model, data)
+    scored = dict(results.metrics)  # by full inference, unlike the fit's own validation
     results.add(findings)
+    results.metrics |= scored
     results.pictures += background.pictures
     if ranks.rank() == 0:
         session.tracker.keep(storage.locate(job.folder))

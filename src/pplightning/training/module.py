@@ -107,7 +107,8 @@ class TrainedModel(LightningModule, Model):
         """(batch, class), by the classifier's own inference."""
         assert isinstance(self.predictor, Classifier)
         with self.predictor.evaluating():
-            return self.predictor.read(Observation(as_float(x))).probabilities
+            observed = self.predictor.prepared(Observation(as_float(x)))
+            return self.predictor.read(observed).probabilities
 
     def for_run(self, data: Data) -> Data:
         """The data that train.py fits on. A model may return a copy that is quicker to use."""

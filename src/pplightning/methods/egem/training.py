@@ -16,7 +16,7 @@ from pplightning.registry import Spec, register
 from pplightning.training.batches import all_examples
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel
 
-_MOST_EXEMPLARS = 16
+_MOST_EXEMPLARS = 8
 _PAPERS_RULE: Spec = {
     "steps": 50,
     "start": {"part": "guess"},
@@ -113,8 +113,10 @@ class LSTMExperts(TrainedModel):
         return Losses({"loss": errors.sum() / (shots * math.prod(targets.shape[2:]))})
 
     def _inferred(self, x: Tensor) -> Losses:
+        if not len(x):  # a rank's part of the last batch
+            return Losses({"loss": x.sum()})
         with self.predictor.evaluating():
-            readout = self.predictor.read(Observation(x))
+            readout = self.predictor.read(Observation(x), unknown=False)
         assert readout.free_energy is not None
         return Losses({"loss": readout.free_energy.mean() / x[0].numel()}, readout.probabilities)
 

@@ -1,5 +1,6 @@
 """Training the thesis's VAE, and the head on its latents."""
 
+import copy
 import math
 from typing import Any, Self
 
@@ -130,16 +131,15 @@ class LatentClassifier(TrainedModel):
 
     @classmethod
     def for_data(cls, data: Data, **settings: Any) -> Self:
-        if "source" in settings:
-            settings["vae"] = settings.pop("source")
-        module = super().for_data(data, **settings)
-        if (inputs := module.predictor.generator.spec["inputs"]) != data.inputs:
+        """A run gives the VAE as `source`. The classifier takes the data's own preprocessing."""
+        vae = copy.copy(_autoencoder(settings.pop("source", None) or settings.pop("vae", None)))
+        if vae.inputs.shape != data.shape:
             raise InputError(
-                "The VAE was trained on other data: it takes images of shape "
-                f"{tuple(inputs['shape'])}, and this experiment has {data.shape}. For your "
-                "own images, see data.size."
+                f"The VAE was trained on other data: it takes images of shape {vae.inputs.shape}, "
+                f"and this experiment has {data.shape}. For your own images, see data.size."
             )
-        return module
+        vae.spec = vae.spec | {"inputs": data.inputs}
+        return super().for_data(data, vae=vae, **settings)
 
     def for_run(self, data: Data) -> Data:
         """A frozen VAE encodes the data once, unless each epoch has other images."""
@@ -178,7 +178,7 @@ class LatentClassifier(TrainedModel):
         return Losses(terms | {"loss": loss}, labelled.logits)
 
 
-def _autoencoder(model: VAE | Stored) -> Autoencoder:
+def _autoencoder(model: object) -> Autoencoder:
     """The VAE in a module, a stored VAE or a stored latent classifier."""
     found = model.predictor if isinstance(model, VAE) else model
     vae = found.generator if isinstance(found, LatentReadout) else found
