@@ -13,7 +13,7 @@ from plain import Expert, at_its_best, expert_errors, unstacked
 from torch import Tensor
 
 import pplightning
-from pplightning.data.characters import Characters
+from pplightning.data.characters import CharacterTrajectories
 from pplightning.runs.hardware import keep_freed_memory
 
 PAPER_TRAINING_STEPS, TIMED_TRAINING_STEPS = 40_000, 2_000
@@ -38,11 +38,15 @@ def train(folder: Path) -> Path:
 
 def main(folder: Path) -> None:
     model = pplightning.load(train(folder))
-    experts, test = unstacked(model.generator.lstm, *model.inputs.shape), Characters().test
+    experts, test = (
+        unstacked(model.generator.lstm, *model.inputs.shape),
+        CharacterTrajectories().test,
+    )
     x = test[np.random.default_rng(0).permutation(len(test))[:512]].x
     prepared = model.inputs.observe(x).values
     model.predict(x[:32])
     found, batched = {}, at_its_best(experts, prepared)
+    with_bank = model.using(yaml.safe_load((ROOT / "conf/inference/egem_bank.yaml").read_text()))
 
     def ours() -> None:
         found["ours"] = model.predict(x)
@@ -51,9 +55,7 @@ def main(folder: Path) -> None:
         found["plain"] = model.classes[batched()]
 
     def banked() -> None:
-        bank = yaml.safe_load((ROOT / "conf/inference/egem_bank.yaml").read_text())
-        with model.inferring(**bank):
-            found["bank"] = model.predict(x)
+        found["bank"] = with_bank.predict(x)
 
     banked()
     fast, slow, fastest = medians(ours, plain, banked, repeats=3)

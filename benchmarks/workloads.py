@@ -22,10 +22,14 @@ from pplightning.runs.hardware import keep_freed_memory, peak_memory_gb, precisi
 
 def write_inputs(folder: Path, counts: tuple[int, ...]) -> None:
     """`SET_COUNT.npz` from the test splits, repeated where they are too small."""
-    from pplightning.data.characters import Characters
+    from pplightning.data.characters import CharacterTrajectories
     from pplightning.data.vision import CIFAR10, MNIST
 
-    for name, source in (("mnist", MNIST), ("cifar", CIFAR10), ("characters", Characters)):
+    for name, source in (
+        ("mnist", MNIST),
+        ("cifar", CIFAR10),
+        ("characters", CharacterTrajectories),
+    ):
         test = source().test
         x = test.x
         if name == "characters":
@@ -56,7 +60,7 @@ def _baseline(model: Any, x: np.ndarray) -> tuple[str, Callable[[], object]]:
     ready = torch.cat([chunk.values for chunk in model.observe(x)])
     match model.spec["part"]:
         case "latent_readout":
-            vae, steps = model.generator, model.inference["steps"]
+            vae, steps = model.generator, model.inference.steps
             return "A loop over images", partial(plain.belief_updates, vae, ready, steps)
         case "expert_ensemble":
             experts = plain.unstacked(model.generator.lstm, *model.inputs.shape)
@@ -83,7 +87,7 @@ def belief_update(run: Path, file: Path) -> dict[str, float]:
     from torch.utils.flop_counter import FlopCounterMode
 
     model, x = pplightning.load(run), np.load(file)["x"][:1000]
-    vae, steps = model.generator, model.inference["steps"]
+    vae, steps = model.generator, model.inference.steps
     images = torch.cat([chunk.values for chunk in model.observe(x)])
     codes, square = vae.posterior(images)[0], torch.rand(1536, 1536)
 

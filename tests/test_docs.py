@@ -19,9 +19,10 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch, demo_run):
     (place := tmp_path / "clone").mkdir()
     (place / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(place)
+    session = {"RUN": demo_run}
     for language, code in TESTED.findall(page.read_text("utf-8")):
         if language == "python":
-            exec(code, {"RUN": demo_run})
+            exec(code, session)
             continue
         for _, script, *arguments in map(shlex.split, code.splitlines()):
             if script in ("train.py", "infer.py"):

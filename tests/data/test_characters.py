@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pplightning import InputError
-from pplightning.data.characters import Characters
+from pplightning.data.characters import CharacterTrajectories
 from pplightning.data.download import Remote
 from pplightning.data.vision import MNISTSample
 from pplightning.inputs.base import Inputs
@@ -21,27 +21,31 @@ def test_the_archive_is_downloaded_and_halved_by_class(
     with zipfile.ZipFile(served / "c.zip", "w") as archive:
         archive.write(characters_root / MAT, "mixoutALL_shifted.mat")
     digest = hashlib.sha256((served / "c.zip").read_bytes()).hexdigest()
-    monkeypatch.setattr(Characters, "remote", Remote([address], "c.zip", f"sha256:{digest}"))
-    data = Characters(root=tmp_path)
+    monkeypatch.setattr(
+        CharacterTrajectories, "remote", Remote([address], "c.zip", f"sha256:{digest}")
+    )
+    data = CharacterTrajectories(root=tmp_path)
     assert np.unique(data.test.labels, return_counts=True)[1].tolist() == [6] * 4
     assert data.classes.tolist() == list("cesz") and not set(data.train.ids) & set(data.test.ids)
-    np.testing.assert_array_equal(Characters(root=tmp_path, seed=5).test.ids, data.test.ids)
+    np.testing.assert_array_equal(
+        CharacterTrajectories(root=tmp_path, seed=5).test.ids, data.test.ids
+    )
 
     (tmp_path / MAT).write_bytes(b"not MATLAB")
     with pytest.raises(InputError, match="is damaged"):
-        Characters(root=tmp_path).read_train()
+        CharacterTrajectories(root=tmp_path).read_train()
 
 
 @pytest.mark.parametrize("positions", [False, True])
 def test_the_stored_length_does_not_reach_the_model(characters_root, positions):
-    data = Characters(root=characters_root, positions=positions)
+    data = CharacterTrajectories(root=characters_root, positions=positions)
     inputs, sample = build(data.inputs, Inputs), data.test.x[0]
     first, second = inputs.observe([sample, np.pad(sample, ((0, 0), (0, 40)))]).values
     np.testing.assert_array_equal(first, second)
 
 
 def test_positions_are_standardised_on_the_examples_alone(characters_root):
-    data = Characters(root=characters_root, positions=True, shots=2)
+    data = CharacterTrajectories(root=characters_root, positions=True, shots=2)
     x, _ = data.tensors(data.train)
     assert x.shape == (8, 2, 205)
     np.testing.assert_allclose([x.mean((0, 2)), x.std((0, 2))], [[0, 0], [1, 1]], atol=1e-4)
@@ -63,7 +67,10 @@ def test_one_centre_is_the_mean_of_its_class(characters_root):
 
 @pytest.mark.parametrize("positions", [False, True])
 def test_dtw_centres_find_the_two_kinds_in_a_class(characters_root, positions):
-    data, t = Characters(root=characters_root, positions=positions), np.linspace(0.1, 3, 50)
+    data, t = (
+        CharacterTrajectories(root=characters_root, positions=positions),
+        np.linspace(0.1, 3, 50),
+    )
     group = [np.stack([s * np.sin(t * pace), t, t]) for s in (1, -1) for pace in (0.95, 1, 1.05)]
     found = sorted(centre[0, :50].mean() for centre in data.centres(group, 2, seed=0))
     np.testing.assert_allclose(found, np.array([-1, 1]) * np.sin(t).mean(), atol=0.05)

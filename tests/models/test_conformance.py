@@ -9,7 +9,7 @@ import torch
 
 import pplightning
 from pplightning import InputError
-from pplightning.data.characters import Characters
+from pplightning.data.characters import CharacterTrajectories
 from pplightning.models import storage
 from pplightning.models.classifier import GenerativeClassifier
 from tests.pretend_device import DEVICE, PretendDevice
@@ -30,7 +30,7 @@ def case(request, trained, digits, characters_root, device):
     else:
         run = request.getfixturevalue(f"{request.param}_run")
     if request.param == "egem":
-        x = Characters(root=characters_root).test.x[::4]
+        x = CharacterTrajectories(root=characters_root).test.x[::4]
     elif request.param == "experts":
         x = gestures(2, seed=3)[0]
         x[2][:, 10:20] = np.nan

@@ -6,7 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import pplightning
 from pplightning import InputError
-from pplightning.data.characters import Characters
+from pplightning.data.characters import CharacterTrajectories
 from pplightning.data.vision import MNISTSample
 from pplightning.inference import Observation
 from pplightning.methods.baselines.training import Nearest
@@ -16,7 +16,7 @@ from tests.commands import infer, metrics, rows, train
 
 @pytest.fixture(scope="module")
 def characters(characters_root):
-    return Characters(root=characters_root).test
+    return CharacterTrajectories(root=characters_root).test
 
 
 def test_experts_learn_their_classes(egem_run):
