@@ -39,6 +39,9 @@ _NEEDED: dict[str, Spec] = {
         "few_shot": bool,
         "data": Spec,
         "model": Spec,
+        "trainer.max_epochs": int,
+        "trainer.precision": str | int,
+        "trainer.enable_progress_bar": bool,
     },
     "infer": {
         "checkpoint": str,
