@@ -1,3 +1,3 @@
 part: few_shot
 inference: ${oc.select:inference,null}  # the fit writes its own
-settings: {}  # for ablations, as in +model.settings.rhythm=0
+settings: {}  # for ablations, as in +model.settings.motifs=0

@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from pplightning.networks.lstm import threads as lstm_threads
+from pplightning.networks import threads as lstm_threads
 from pplightning.networks.lstm.stacked import StackedLSTM
 from tests.commands import _CONTEXT
 

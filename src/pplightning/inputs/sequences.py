@@ -16,7 +16,8 @@ from pplightning.registry import Spec, register
 MAX_CHANNELS = 256
 MAX_STEPS = 10_000_000
 _LARGEST = 1e18  # squares of larger values overflow float32
-_POOLED_FROM = 1024
+_WEIGHTS = 1 << 17  # the largest matrix to resample by
+_VALUES = 4096  # kept of a sample, though never under 128 steps for that, nor over 2,048
 
 Padding = Literal["zeros", "nan"] | None
 
@@ -104,17 +105,22 @@ def resampler(length: int, steps: int) -> np.ndarray:
 
 
 def resampled(values: np.ndarray, steps: int) -> np.ndarray:
-    if (length := values.shape[1]) > _POOLED_FROM:  # keeps the weights small
-        edges = np.linspace(0, length, _POOLED_FROM // 2 + 1).astype(int)
+    length = values.shape[1]
+    if length * steps > _WEIGHTS and length >= 2 * steps:
+        edges = np.linspace(0, length, steps + 1).astype(int)
         values = np.add.reduceat(values, edges[:-1], axis=1) / np.diff(edges)
-    return values.astype(np.float32) @ resampler(values.shape[1], steps)
+    elif length * steps > _WEIGHTS and length != steps:
+        times = np.linspace(0, length - 1, steps)
+        values = np.stack([np.interp(times, np.arange(length), row) for row in values])
+    values = values.astype(np.float32)
+    return values if values.shape[1] == steps else values @ resampler(length, steps)
 
 
 @register("sequence_inputs")
 class SequenceInputs(Inputs):
     """Sequences without their padding, standardised, and stretched to one number of steps.
 
-    Each is also brought halfway, on a log scale, to the usual size.
+    The number of steps that each had is its feature "length".
 
     `names` are the channels' names, if the training file had any. With the style `handwriting`, the
     first two channels are a pen's velocities.
@@ -140,7 +146,11 @@ class SequenceInputs(Inputs):
         padding = settings.pop("padding", None) or _padding(examples)
         examples = [values[:, span(values, padding)] for values in examples]
         pooled = np.ma.masked_invalid(np.concatenate(examples, 1))
-        centre, spread = pooled.mean(1).filled(0), pooled.std(1).filled(0)
+        centre, overall = pooled.mean(1).filled(0), pooled.std(1).filled(0)
+        # Movement within sequences sets the scale, unless they hardly have any.
+        within = [(v if np.isfinite(v).all() else bridged(v)).var(1) for v in examples]
+        spread = np.maximum(np.sqrt(np.mean(within, 0)), 0.01 * overall)
+        most = np.clip(_VALUES // len(centre), 128, 2048)
         # One scale keeps the channels' proportions, but a channel in other units is brought near.
         common = np.sqrt(np.mean(spread**2)) or 1.0
         varies = spread > 1e-9 * np.abs(centre)
@@ -148,7 +158,7 @@ class SequenceInputs(Inputs):
             "part": "sequence_inputs",
             "centre": centre.tolist(),
             "scale": np.where(varies, np.minimum(common, 3 * spread), common).tolist(),
-            "steps": int(np.clip(np.median([values.shape[1] for values in examples]), 16, 128)),
+            "steps": int(np.clip(np.median([values.shape[1] for values in examples]), 16, most)),
             "padding": padding,
             **settings,
         }
@@ -156,7 +166,7 @@ class SequenceInputs(Inputs):
     def check(self, x: Any, mask: Any = None) -> tuple[Samples, None]:
         return check_sequences(x, self.shape[0], mask), None
 
-    def _standardised(self, x: Samples) -> tuple[np.ndarray, np.ndarray | None]:
+    def observe(self, x: Samples, mask: Samples | None = None) -> Observation:
         steps = self.shape[1]
         centred = [sample[:, span(sample, self.padding)] - self.centre for sample in x]
         values = np.stack([resampled(sample, steps) for sample in centred])
@@ -168,14 +178,9 @@ class SequenceInputs(Inputs):
             # Lines bridge scattered missing values well. Only a real gap counts as unobserved.
             seen[index] = share >= min(0.2, share.max())
         values /= self.scale.astype(np.float32)
-        return values, seen if len(gappy) else None
-
-    def observe(self, x: Samples, mask: Samples | None = None) -> Observation:
-        values, seen = self._standardised(x)
-        values /= _gains(values, seen)
-        return Observation(
-            torch.from_numpy(values), None if seen is None else torch.from_numpy(seen)
-        )
+        lengths = torch.tensor([float(sample.shape[1]) for sample in centred])
+        observed = torch.from_numpy(seen) if len(gappy) else None
+        return Observation(torch.from_numpy(values), observed, {"length": lengths})
 
     def filled(self, sample: np.ndarray, prediction: Tensor) -> np.ndarray:
         """A raw sample with its gaps taken from a prediction, bent to meet their two ends."""
@@ -183,7 +188,7 @@ class SequenceInputs(Inputs):
         part, restored = sample[:, inside], sample.copy()
         times = np.linspace(0, self.shape[1] - 1, part.shape[1])
         guess = np.stack([np.interp(times, np.arange(len(c)), c) for c in prediction.cpu().numpy()])
-        guess = guess * _gains(*self._standardised([sample]))[0] * self.scale + self.centre
+        guess = guess * self.scale + self.centre
         restored[:, inside] = np.where(np.isnan(part), guess + bridged(part - guess), part)
         return restored
 
@@ -192,12 +197,6 @@ class SequenceInputs(Inputs):
         if self.style == "handwriting":
             return (drawn * self.scale + self.centre)[..., :2, :].cumsum(-1)
         return drawn
-
-
-def _gains(values: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
-    """The square root of each sample's size: a gesture made larger is nearly the same gesture."""
-    power = np.square(values).mean((1, 2), keepdims=True, where=True if seen is None else seen)
-    return (power + 0.01) ** 0.25
 
 
 def _padding(examples: list[np.ndarray]) -> Padding:

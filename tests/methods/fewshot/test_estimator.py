@@ -13,7 +13,6 @@ from pplightning import ExpertClassifier, InputError
 from pplightning.data.vision import MNISTSample
 from pplightning.inference import Observation, State
 from pplightning.methods.fewshot.motifs import Motifs
-from pplightning.methods.fewshot.rhythm import Rhythm
 from tests.signals import gestures
 
 THREE = ("circle", "eight", "swipe")
@@ -110,16 +109,10 @@ def test_a_gap_is_classified_and_filled_better_than_by_a_line(fitted):
     np.testing.assert_array_equal(masked.probabilities, fitted.predict_proba(gappy))
 
 
-def test_the_local_accounts_energies_are_those_of_what_they_draw():
+def test_motifs_redraw_an_example_from_its_own_windows():
     random = torch.Generator().manual_seed(0)
     groups = list(torch.randn(2, 3, 2, 40, generator=random).cumsum(3))
-    observed, rhythm = Observation(groups[1][:1]), Rhythm(groups)
-    state = State(torch.arange(2)[None], {})
-    error = observed.error(rhythm.predict(state, observed))[..., rhythm.order :]
-    own, found = rhythm.variance.T, error.square().mean(3)[0] + 1e-3
-    expected = (2 * ((own + found) / 2).log() - own.log()).mean(1)
-    torch.testing.assert_close(rhythm.energy(state, observed)[0], expected, atol=1e-3, rtol=0)
-
+    observed, state = Observation(groups[1][:1]), State(torch.arange(2)[None], {})
     motifs = Motifs(groups, level=1, floor=0.01)  # a class holds all windows of its own example
     torch.testing.assert_close(motifs.predict(state, observed)[0, 1], observed.values[0])
     assert motifs.energy(state, observed)[0, 1].item() == pytest.approx(np.log(0.01), abs=0.01)

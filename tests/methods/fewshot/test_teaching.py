@@ -50,13 +50,13 @@ def test_the_precisions_are_the_mode_that_scipy_finds():
     random = np.random.default_rng(0)
     truth, energies = random.integers(3, size=60), random.normal(size=(60, 3, 2))
     energies[np.arange(60), truth, 0] -= 2  # only the first term knows the class
-    covariance = precisions._SHARED**2 + precisions._OWN**2 * np.eye(2)
+    covariance = precisions._SHARED**2 + 0.3**2 * np.eye(2)
 
     def surprise(logs):
         answers = special.log_softmax(-energies @ np.exp(logs), 1)
         return -answers[np.arange(60), truth].sum() + logs @ np.linalg.solve(covariance, logs) / 2
 
-    factors, loss = precisions.fitted_factors(torch.tensor(energies), torch.tensor(truth))
+    factors, loss = precisions.fitted_factors(torch.tensor(energies), torch.tensor(truth), 0.3)
     expected = optimize.minimize(surprise, np.zeros(2))
     np.testing.assert_allclose(factors.log(), expected.x, atol=1e-2)
     assert loss == pytest.approx(expected.fun, abs=1e-2) and factors[0] > 1.5 * factors[1]

@@ -33,6 +33,7 @@ class FewShotExperts(GenerativeClassifier):
 
     SETTINGS: ClassVar[type]  # a dataclass of the method's constants, with at least `steps`
     MOST: ClassVar[int]  # examples kept a class
+    SPREAD: ClassVar[float] = 1.1  # of the prior on a term's log precision, against the others'
     CHOICES: ClassVar[Sequence[Spec]] = ({},)  # settings for the fit to choose from, usual first
     exemplars: Tensor  # (example, *input)
     owners: Tensor  # (example,): the class of each
@@ -76,6 +77,10 @@ class FewShotExperts(GenerativeClassifier):
 
     def survey(self, examples: Observation) -> None:
         """Before the first fit: take from all examples whatever needs no labels."""
+
+    def from_format_1(self, exemplars: Tensor) -> Observation:
+        """Examples as format 1 stored them, as `inputs` would give them today."""
+        return Observation(exemplars)
 
     def estimate(self) -> None:
         """Estimate from the held examples and their classes what the terms share."""
@@ -156,6 +161,16 @@ class FewShotExperts(GenerativeClassifier):
             examples = concatenate([self.examples, new], self.device)
             vars(self).update(vars(learnt(self, examples, labels, names, newest=len(new))))
         return self
+
+    def without(self, numbers: Sequence[int]) -> Self:
+        """A new model, fitted again without the stored examples of these numbers."""
+        rest = np.setdiff1d(np.arange(len(self.names)), numbers).tolist()
+        if not rest:
+            raise InputError("A model needs at least one example.")
+        labels = self.classes[self.owners.cpu().numpy()[rest]].tolist()
+        with torch.inference_mode(False), self.evaluating():
+            examples = self.examples[self.owners.new_tensor(rest)]
+            return learnt(self, examples, labels, [self.names[number] for number in rest])
 
     def add_class(self, label: Any, examples: Any) -> Self:
         """`partial_fit` with the examples of one new class."""

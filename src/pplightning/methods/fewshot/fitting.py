@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pplightning.errors import InputError
 from pplightning.inference import Observation, Solution
-from pplightning.inference.belief import concatenate, map_tensors
+from pplightning.inference.belief import map_tensors
 from pplightning.inference.free_energy import total
 from pplightning.methods.fewshot.precisions import fitted_factors
 from pplightning.models.calibration import Calibration
@@ -91,20 +91,24 @@ def learnt(
     if not (folds := _folds(owners)):
         return _one_shot(holding(everyone, choices[0]))
     numbers = torch.cat([held.nonzero()[:, 0] for held in folds])
-    trials = [
-        concatenate(
-            [_solved(holding(~held, choice), examples[held]) for held in folds], base.device
-        )
-        for choice in choices
-    ]
-    fits = [fitted_factors(torch.stack([*t.energies.values()], 2), owners[numbers]) for t in trials]
-    best = int(np.argmin([loss + _RELUCTANCE * (i > 0) for i, (_, loss) in enumerate(fits)]))
+    trials = []
+    for choice in choices:
+        parts = [part for held in folds for part in _solved(holding(~held, choice), examples[held])]
+        energies = torch.cat([torch.stack([*s.energies.values()], 2) for _, _, s in parts])
+        factors, loss = fitted_factors(energies, owners[numbers], base.SPREAD)
+        trials.append((loss + _RELUCTANCE * bool(trials), choice, parts, energies, factors))
+        trials = [min(trials, key=lambda trial: trial[0])]
+    _, choice, parts, energies, factors = trials[0]
 
-    model = holding(everyone, choices[best])
-    solution = _reweighed(model, trials[best], fits[best][0].tolist())
-    scores = model.strangeness(solution, examples[numbers])
-    model.calibration = Calibration(threshold=model.threshold_for(scores))
-    belief = (-solution.free_energy).log_softmax(1)
+    model = holding(everyone, choice)
+    by_name = dict(zip(parts[0][2].energies, factors.tolist(), strict=True))
+    _reweigh(model, by_name)
+    scores = []
+    for twin, some, solution in parts:
+        _reweigh(twin, by_name)
+        scores.append(twin.strangeness(_reweighed(solution, by_name), some))
+    model.calibration = Calibration(threshold=model.threshold_for(torch.cat(scores)))
+    belief = (-energies @ factors.to(energies)).log_softmax(1)
     doubted = belief.gather(1, owners[numbers, None])[:, 0].argsort()
     columns = (column[doubted].tolist() for column in (numbers, owners[numbers], belief.argmax(1)))
     if len(classes) > 1:  # or every answer would be right
@@ -113,20 +117,20 @@ def learnt(
     return model
 
 
-def _solved(model: "FewShotExperts", examples: Observation) -> Solution:
-    starts = range(0, len(examples), model.chunk)
-    solutions = [model.engine.solve(examples[i : i + model.chunk]) for i in starts]
-    # The latents' shapes differ from fold to fold.
-    bare = [replace(s, state=replace(s.state, latents={})) for s in solutions]
-    return concatenate(bare, model.device)
+def _solved(model: M, examples: Observation) -> list[tuple[M, Observation, Solution]]:
+    """The model, each chunk of the examples, and its solution."""
+    chunks = (examples[i : i + model.chunk] for i in range(0, len(examples), model.chunk))
+    return [(model, chunk, model.engine.solve(chunk)) for chunk in chunks]
 
 
-def _reweighed(model: "FewShotExperts", solution: Solution, factors: list[float]) -> Solution:
-    """Multiply the model's precisions by the factors, and the solution's energies likewise."""
-    by_name = dict(zip(solution.energies, factors, strict=True))
-    usual = model.inference.precisions
-    model.set_precisions({**usual, **{k: usual.get(k, 1) * f for k, f in by_name.items()}})
-    energies = {name: energy * by_name[name] for name, energy in solution.energies.items()}
+def _reweigh(model: "FewShotExperts", factors: dict[str, float]) -> None:
+    """Set the model's precisions to these multiples of the usual ones."""
+    usual = model.usual_precisions()
+    model.set_precisions(usual | {name: usual.get(name, 1) * f for name, f in factors.items()})
+
+
+def _reweighed(solution: Solution, factors: dict[str, float]) -> Solution:
+    energies = {name: energy * factors[name] for name, energy in solution.energies.items()}
     return replace(solution, energies=energies, free_energy=total(energies))
 
 
@@ -145,9 +149,10 @@ def _folds(owners: Tensor) -> list[Tensor]:
 
 def _one_shot(model: M) -> M:
     """With nothing to hold out, be less sure, and call unknown what is as far as another class."""
-    own = model.examples[:_HELD_OUT]
-    solution = _solved(model, own)
-    solution = _reweighed(model, solution, [_ONE_SHOT] * len(solution.energies))
+    _, own, solution = _solved(model, model.examples[: min(_HELD_OUT, model.chunk)])[0]
+    factors = dict.fromkeys(solution.energies, _ONE_SHOT)
+    _reweigh(model, factors)
+    solution = _reweighed(solution, factors)
     threshold = math.inf
     if len(model.classes) > 2:
         others = solution.free_energy.argsort(1)[:, 1:]

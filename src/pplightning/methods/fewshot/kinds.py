@@ -62,4 +62,4 @@ def _refitted(spec: Spec, tensors: dict[str, Tensor]) -> FewShotExperts:
     labels = [spec["classes"][owner] for owner in tensors["owners"].tolist()]
     with torch.no_grad():
         base, names = _blank(spec["inputs"], asked, {}), list(map(str, range(len(labels))))
-        return _fitted(base, Observation(tensors["exemplars"]), labels, names)
+        return _fitted(base, base.from_format_1(tensors["exemplars"]), labels, names)

@@ -8,12 +8,6 @@ from pplightning.inference import Observation, State, Term
 from pplightning.inputs.sequences import resampler
 
 
-def window_trust(observed: Observation, width: int, stride: int) -> Tensor:
-    """The weight of each window, near zero if it overlaps a gap: (sample, channel, window)."""
-    assert observed.mask is not None
-    return functional.avg_pool1d(observed.mask.float(), width, stride) ** 8 + 1e-6
-
-
 class Motifs(Term):
     """Explains each short window by the class's nearest window, from any time in any exemplar.
 
@@ -64,7 +58,8 @@ class Motifs(Term):
             if observed.mask is None:
                 total[order] += surprise.mean(1)
             else:
-                weight = window_trust(observed, width, max(1, width // 2)).mean(1)[samples]
+                seen = functional.avg_pool1d(observed.mask.float(), width, max(1, width // 2))
+                weight = (seen**8 + 1e-6).mean(1)[samples]  # near zero where it overlaps a gap
                 total[order] += (surprise * weight).sum(1) / weight.sum(1)
         return (total / len(self.banks)).view(-1, each)
 
@@ -73,15 +68,16 @@ class Motifs(Term):
         width, x = self.widths[-1], observed.values
         total = x.new_zeros(*state.hypotheses.shape, *x.shape[1:])
         cover = x.new_zeros(x.shape[2])
-        windows, own = self._cut(x, width, width), self._windows(x, width, width)
+        windows, own = self._cut(x, width, 16), self._windows(x, width, 16)
+        starts = range(0, x.shape[2] - width + 1, max(1, width // 16))
         for label in state.hypotheses.unique().tolist():
             directions, norms = self.banks[width][label]
             stock = self._windows(self.groups[label], width, 8).flatten(0, 1)
             found = stock[(windows @ directions + norms).argmin(2)]
             found = found + (own - found).mean(3, keepdim=True)
             chosen = (state.hypotheses == label)[..., None, None]
-            for first, window in enumerate(found.unbind(1)):
+            for first, window in zip(starts, found.unbind(1), strict=True):
                 total[..., first : first + width] += chosen * window[:, None]
-        for first in range(windows.shape[1]):
+        for first in starts:
             cover[first : first + width] += 1
-        return total / cover
+        return (total / cover).where(cover > 0, x[:, None])

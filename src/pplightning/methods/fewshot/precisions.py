@@ -4,19 +4,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# The spreads of the prior on the log precisions: what they share, and what each has alone.
-_SHARED, _OWN = 0.5, 0.3
+_SHARED = 0.5  # the spread that the log precisions have in common, under their prior
 _STEPS = 25
 
 
-def fitted_factors(energies: Tensor, truth: Tensor) -> tuple[Tensor, float]:
+def fitted_factors(energies: Tensor, truth: Tensor, spread: float) -> tuple[Tensor, float]:
     """The most probable factor on each term's energies (example, class, term), and its −log p.
 
     It minimises the cross-entropy of softmax(−F) under a log-normal prior around 1, by Gauss-Newton
-    steps on the logarithms.
+    steps on the logarithms. `spread` is what each of those has alone under the prior.
     """
     energies, truth = energies.cpu().double(), truth.cpu()
-    prior = torch.linalg.inv(_SHARED**2 + _OWN**2 * torch.eye(energies.shape[2]).double())
+    prior = torch.linalg.inv(_SHARED**2 + spread**2 * torch.eye(energies.shape[2]).double())
     logs = energies.new_zeros(energies.shape[2])
     for _ in range(_STEPS):
         parts = energies * logs.exp()

@@ -1,6 +1,7 @@
 """Few-shot experts of sequences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,11 @@ from pplightning.inference.filters import constant
 from pplightning.inference.likelihoods import CorrelatedGaussian
 from pplightning.inputs.sequences import SequenceInputs, resampler
 from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.duration import Duration
+from pplightning.methods.fewshot.framing import Framed, Framing
 from pplightning.methods.fewshot.motifs import Motifs
-from pplightning.methods.fewshot.rhythm import Rhythm
+from pplightning.methods.fewshot.quantiles import quantiles
+from pplightning.methods.fewshot.statistics import Statistics
 from pplightning.methods.fewshot.template import Template, aligner
 from pplightning.registry import Spec, register
 
@@ -33,9 +37,13 @@ class Settings:
     survivors: int = 3  # classes that are refined
     refined: int = 3  # exemplars in each of them
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
-    template: float = 4.0  # the usual precisions of the terms
-    motifs: float = 3.6
-    rhythm: float = 1.6
+    template: float = 2.5  # the usual precisions of the terms
+    motifs: float = 1.2
+    patterns: float = 2.5
+    quantiles: float = 1.8
+    duration: float = 0.5
+    ridge: float = 0.03
+    repeats: int = 1
     covariance: float = 4.0  # the weight of the examples' own differences in the noise
 
 
@@ -57,9 +65,8 @@ class SequenceExperts(FewShotExperts):
     class are aligned, and so do `noise`, its size, and `drift`, how far levels wander.
     """
 
-    SETTINGS, MOST = Settings, 512
+    SETTINGS, MOST, SPREAD = Settings, 512, 0.8
     CHOICES = ({"cosines": 3}, {"cosines": 2}, {"cosines": 4})
-    chunk = 512
     inputs: SequenceInputs
     covariance: Tensor
     noise: Tensor
@@ -69,12 +76,35 @@ class SequenceExperts(FewShotExperts):
         super().__init__(**spec)
         channels, steps = self.inputs.shape
         self.coarse = _coarse_steps(channels, steps)
+        self.chunk = int(np.clip(2**17 // (channels * steps), 32, 512))
         self.register_buffer("noise", torch.tensor(0.4))
         self.register_buffer("drift", torch.tensor(1.0))
         self.register_buffer("covariance", self._plain_covariance())
 
     def usual_precisions(self) -> dict[str, float]:
-        return {name: getattr(self.settings, name) for name in ("template", "motifs", "rhythm")}
+        names = ["template", "motifs", "patterns", "quantiles", "duration"]
+        return {name: getattr(self.settings, name) for name in names}
+
+    def prepared(self, observed: Observation) -> Observation:
+        if observed.mask is None:
+            return observed
+        return replace(observed, features=observed.features | {"bridged": observed.values})
+
+    def from_format_1(self, exemplars: Tensor) -> Observation:
+        """Each was divided by (its mean square + 0.01)^¼, and its length was not kept."""
+        after = exemplars.square().mean((1, 2), keepdim=True)
+        before = after * (after + (after.square() + 0.04).sqrt()) / 2
+        lengths = {"length": exemplars.new_zeros(len(exemplars))}
+        return Observation(exemplars * (before + 0.01) ** 0.25, None, lengths)
+
+    def raw_examples(self) -> np.ndarray:
+        """The stored examples in the user's units: (example, channel, step)."""
+        return self.exemplars.cpu().numpy() * self.inputs.scale + self.inputs.centre
+
+    def _framed(self) -> tuple[Framing, Tensor]:
+        """The framing that the examples call for, and the examples under it."""
+        framing = Framing(self.exemplars, self.owners)
+        return framing, framing(self.examples).values
 
     def _deformations(self) -> list[Deformation]:
         settings = self.settings
@@ -96,11 +126,13 @@ class SequenceExperts(FewShotExperts):
         return Observation(observed.values @ down, share >= enough)
 
     def terms(self) -> dict[str, Term]:
-        settings = self.settings
-        groups = [self.exemplars[self.owners == c] for c in range(len(self.classes))]
+        from pplightning.methods.fewshot.filter_contests import contests  # Numba is slow to import
+
+        settings, (framing, exemplars) = self.settings, self._framed()
+        groups = [exemplars[self.owners == c] for c in range(len(self.classes))]
         level, floor = 1 / (1 + 3 * self.drift.item()), 0.04 * self.noise.item() ** 2
         template = Template(
-            self.exemplars,
+            exemplars,
             self.owners,
             self._view,
             CorrelatedGaussian(self.covariance),
@@ -110,8 +142,20 @@ class SequenceExperts(FewShotExperts):
             overlap=settings.overlap,
             floor=1,
         )
-        motifs = Motifs(groups, level, floor)
-        return {"template": template, "motifs": motifs, "rhythm": Rhythm(groups)}
+        terms = {
+            "template": template,
+            "motifs": Motifs(groups, level, floor),
+            "patterns": Statistics(
+                partial(contests, repeats=settings.repeats),
+                exemplars,
+                self.owners,
+                0.05,
+                settings.ridge,
+            ),
+            "quantiles": Statistics(quantiles, exemplars, self.owners, 0.5, settings.ridge),
+        }
+        framed = {name: Framed(term, framing) for name, term in terms.items()}
+        return {**framed, "duration": Duration(self.examples.features["length"], self.owners)}
 
     def _plain_covariance(self) -> Tensor:
         """White noise, plus an offset for each channel."""
@@ -127,7 +171,7 @@ class SequenceExperts(FewShotExperts):
         self.noise = 0.7 * shape.sqrt()
         self.drift = (differences.mean(2).square().mean() / shape / 0.3).square().clamp(max=100)
         self.covariance = plain = self._plain_covariance()
-        flat = self._differences().flatten(1)
+        flat = differences.flatten(1)
         size = (flat @ CorrelatedGaussian(plain).whitener).square().sum() / len(plain)
         if size > 1e-8:
             weight = self.settings.covariance
@@ -135,7 +179,7 @@ class SequenceExperts(FewShotExperts):
 
     def _differences(self) -> Tensor:
         """What is left when each exemplar is explained by its nearest siblings: (pair, *view)."""
-        examples, pairs = self._view(self.examples).values, []
+        examples, pairs = self._view(Observation(self._framed()[1])).values, []
         for label in range(len(self.classes)):
             own = (self.owners == label).nonzero()[:, 0]
             flat = examples[own].flatten(1)

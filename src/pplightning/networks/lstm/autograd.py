@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pplightning.networks.lstm.threads import available_threads
+from pplightning.networks.threads import available_threads
 
 
 def fusable(*tensors: Tensor) -> bool:

@@ -18,7 +18,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from pplightning.networks.lstm.lanes import (
+from pplightning.networks.lanes import (
     LANES,
     fma,
     load,
@@ -28,7 +28,7 @@ from pplightning.networks.lstm.lanes import (
     store,
     tanh,
 )
-from pplightning.networks.lstm.threads import run_on_threads
+from pplightning.networks.threads import run_on_threads
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]

@@ -30,7 +30,7 @@ class _Lanes(types.Type):
     """The Numba type of a vector of lanes."""
 
 
-_lanes = _Lanes("lstm_lanes")
+_lanes = _Lanes("float_lanes")
 
 
 @register_model(_Lanes)
@@ -119,6 +119,16 @@ def splat(typing: Any, value: Any) -> Any:
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a · b + c."""
     return _lanes(a, b, c), lambda _, builder, __, args: _multiply_add(builder, *args)
+
+
+@intrinsic
+def where_above(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return _lanes(a, b, then, otherwise), emit
 
 
 @intrinsic

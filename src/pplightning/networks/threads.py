@@ -1,4 +1,4 @@
-"""Run the fused kernel on torch's own threads.
+"""Run a compiled kernel on torch's own threads.
 
 After each of its operations, torch's OpenMP threads spin for milliseconds in wait for the next. A
 second pool would have to share the cores with them, so the kernel borrows these where it can.
