@@ -9,6 +9,7 @@ selection: random
 classes: null
 labelled: true
 size: ${oc.select:image_size,null}  # of images; null chooses one that suits them
+pages: ${oc.select:pages,false}  # keep marks on plain paper large, for a model that cuts them out
 # For tables. null leaves each to the files.
 time: null  # the clock's column, or false
 channels: null  # such as [ax,ay], or all

@@ -4,6 +4,8 @@ defaults:
   - override /model: few_shot
 
 extend: null  # a run of these experts, to which the data's new classes are added
-image_size: 28  
+image_size: 28
+pages: true
+turns: false  # true if an image may be turned any way
 compare: false
 show: [{part: explain}]

@@ -58,5 +58,5 @@ def test_pickled_weights_are_refused(tmp_path):
 
 def test_a_missing_extra_is_answered_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm.models.vision_transformer", None)
-    with pytest.raises(InputError, match=r"pip install 'pplightning\[photos\]'"):
+    with pytest.raises(InputError, match=r"pip install .pplightning\[photos\]"):
         Backbone()

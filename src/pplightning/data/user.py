@@ -15,8 +15,9 @@ from pplightning.data.readers.options import Options, listed
 from pplightning.data.readers.paths import Paths, find, splits
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
-from pplightning.inputs.images import ImageInputs
+from pplightning.inputs.images import ImageInputs, at_most
 from pplightning.inputs.sequences import SequenceInputs
+from pplightning.inputs.symbols import SymbolInputs, are_symbols
 from pplightning.registry import Spec, register
 
 _SMALLEST, _SUITABLE = 8, 64  # pixels a side
@@ -27,6 +28,7 @@ class Files(Data):
     """`train` names examples and `test`, if given, more to score: images or sequences.
 
     Images are brought to `size` × `size` pixels; None chooses a size that suits them. With
+    `pages`, a mark on plain paper is kept larger, for a model that cuts it out itself. With
     `labelled` off, the examples need no labels. docs/files.md has the other settings.
     """
 
@@ -36,6 +38,7 @@ class Files(Data):
         test: Paths | None = None,
         size: int | None = None,
         labelled: bool = True,
+        pages: bool = False,
         time: str | int | bool | None = None,
         channels: str | int | Sequence[str | int] | None = None,
         label: str | int | bool | None = None,
@@ -52,7 +55,7 @@ class Files(Data):
             if size > KEPT_SIDE:
                 raise InputError(f"data.size={size} is over the limit of {KEPT_SIDE} pixels.")
         self.train_path, self.test_path = train, test
-        self.asked_size, self.labelled = size, labelled
+        self.asked_size, self.labelled, self.pages = size, labelled, pages
         quiet = [] if background is None else [str(name) for name in listed(background)]
         self.options = Options(time, channels, label, id, steps, quiet, labelled=labelled)
         self.names: list[str] | None = None  # the channels to read, where a model has fixed them
@@ -90,8 +93,14 @@ class Files(Data):
         return self.asked_size or min(max(*self._own_size, _SMALLEST), _SUITABLE)
 
     def sized(self, image: np.ndarray) -> np.ndarray:
-        """An image file's (height, width, 1 to 4 channels) as uint8 to keep. This one stretches."""
-        return readers.shrunk(image, ImageInputs([3, self.size, self.size]))
+        """An image file's (height, width, 1 to 4 channels) as uint8 to keep."""
+        inputs = SymbolInputs([3, self.size, self.size])
+        if self.pages and are_symbols([at_most(inputs.pixels(image[None]), 256)]):
+            return inputs.kept(image)
+        return ImageInputs(inputs.shape).kept(image)
+
+    def _size_note(self) -> str:
+        return f"They are brought to {self.size} × {self.size} (data.size={self.size})."
 
     def read(self, paths: Paths) -> Split:
         if self.kind == "images":
@@ -109,8 +118,7 @@ class Files(Data):
         if self.kind == "images":
             width, height = self._own_size
             notes.append(
-                f"A typical one has {width} × {height} pixels. They are brought to "
-                f"{self.size} × {self.size} (data.size={self.size})."
+                f"A typical one has {width} × {height} pixels. {self._size_note()}".strip()
             )
         for name, path in self._splits.items():
             if name != "train" and path != self._tests:

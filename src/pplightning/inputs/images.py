@@ -56,10 +56,19 @@ class ImageInputs(Inputs):
         seen = self._check_mask(np.asarray(mask), images)
         return check_images(np.where(seen, images, 0).astype(images.dtype)), np.atleast_3d(seen)
 
+    @property
+    def how_seen(self) -> str:
+        return f"at {self.width} × {self.height} pixels"
+
+    def takes_mask(self, size: Sequence[int]) -> bool:
+        return tuple(size) == (self.height, self.width)
+
     def _check_mask(self, mask: np.ndarray, images: np.ndarray) -> np.ndarray:
-        size = (self.height, self.width)
-        if images.shape[1:3] != size:
-            raise InputError(f"A mask needs images of the model's size, {size}, as {_LAYOUT}.")
+        size = images.shape[1:3]
+        if not self.takes_mask(size):
+            raise InputError(
+                f"A mask needs images of the model's size, {self.height, self.width}, as {_LAYOUT}."
+            )
         if mask.shape not in (size, images.shape[:3], images.shape):
             raise InputError(f"The mask has shape {mask.shape}, but the images {images.shape}.")
         if mask.shape != images.shape and images.ndim == 4:
@@ -75,20 +84,36 @@ class ImageInputs(Inputs):
         values = self.conform(x, seen)
         return Observation(values, seen.expand_as(values))
 
-    def conform(self, images: np.ndarray, seen: Tensor | None = None) -> Tensor:
-        """(n, any height, any width, 1 to 4 channels) → (n, channels, height, width)."""
+    def pixels(self, images: np.ndarray) -> Tensor:
+        """Checked images as opaque floats (n, 1 or `channels`, their height, their width)."""
         values = torch.from_numpy(images.astype(np.float32)).permute(0, 3, 1, 2)
         values = _opaque(values / 255 if images.dtype == np.uint8 else values)
         if values.shape[1] > self.channels:
             values = torch.einsum("nchw,c->nhw", values, torch.tensor(_LUMA))[:, None]
-        size = (self.height, self.width)
+        return values
+
+    def conform(self, images: np.ndarray, seen: Tensor | None = None) -> Tensor:
+        """(n, any height, any width, 1 to 4 channels) → (n, channels, height, width)."""
+        values, size = self.pixels(images), (self.height, self.width)
         if values.shape[2:] == size:
             values = ink.light_on_dark(values, seen) if self.strokes else values
         elif self.strokes:
             values = torch.stack([ink.centred(image[0], size)[None] for image in values])
         else:
-            values = functional.interpolate(values, size, mode="bilinear", antialias=True)
+            values = self.resized(values)
         return values.expand(-1, self.channels, -1, -1)
+
+    def resized(self, images: Tensor, size: Sequence[int] | None = None) -> Tensor:
+        size = size or (self.height, self.width)
+        return functional.interpolate(images, size, mode="bilinear", antialias=True)
+
+    def kept(self, image: np.ndarray) -> np.ndarray:
+        """As much of an image as the model needs, to hold in memory: uint8, channels last."""
+        return self.as_bytes(self.conform(image[None]))
+
+    @staticmethod
+    def as_bytes(image: Tensor) -> np.ndarray:
+        return (image[0].permute(1, 2, 0) * 255).round().clamp(0, 255).byte().numpy()
 
     def drawable(self, values: Tensor) -> np.ndarray:
         return values.movedim(-3, -1).cpu().numpy()
@@ -156,6 +181,24 @@ def in_unit_range(images: np.ndarray) -> np.ndarray:
     highest = images.max(tuple(range(1, images.ndim)), keepdims=True)
     whites = np.array(_WHITES, np.float32)
     return images.astype(np.float32) / whites[np.searchsorted(whites[:-1], highest / 1.001)]
+
+
+def at_most(images: Tensor, side: int) -> Tensor:
+    """Shrunk in proportion, if a side is longer than this."""
+    if (longest := max(images.shape[2:])) <= side:
+        return images
+    size = [max(5, round(length * side / longest)) for length in images.shape[2:]]
+    return functional.interpolate(images, size, mode="bilinear", antialias=True)
+
+
+def squared(images: Tensor, colours: Tensor) -> Tensor:
+    """Each in the middle of a square of its colour (n, channels)."""
+    height, width = images.shape[2:]
+    side = max(height, width)
+    top, left = (side - height) // 2, (side - width) // 2
+    squares = colours[..., None, None].repeat(1, 1, side, side)
+    squares[..., top : top + height, left : left + width] = images
+    return squares
 
 
 def _opaque(values: Tensor) -> Tensor:

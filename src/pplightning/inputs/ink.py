@@ -18,10 +18,14 @@ def light_on_dark(images: Tensor, seen: Tensor | None = None) -> Tensor:
     return torch.where(dark_ink, depth / depth.amax((1, 2, 3), keepdim=True), images)
 
 
+def border(images: Tensor) -> Tensor:
+    """The outermost pixels: (n, channels, height, width) → (n, channels, pixels)."""
+    return torch.cat([images[..., 0, :], images[..., -1, :], images[..., 0], images[..., -1]], 2)
+
+
 def background(images: Tensor) -> Tensor:
     """The median of each image's border, leaving out NaN: (n, channels, height, width) → (n,)."""
-    border = torch.cat([images[..., [0, -1], :].flatten(1), images[..., [0, -1]].flatten(1)], 1)
-    return border.nanmedian(1).values
+    return border(images).flatten(1).nanmedian(1).values
 
 
 def _paper(images: Tensor) -> tuple[Tensor, Tensor]:

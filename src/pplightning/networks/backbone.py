@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from pplightning.errors import InputError
+from pplightning.errors import InputError, missing_extra
 from pplightning.registry import Spec
 
 REPOSITORY = "timm/vit_small_patch14_dinov2.lvd142m"
@@ -17,7 +17,6 @@ PATCH = 14  # pixels a side
 _FILE = "model.safetensors"
 _HEAD = 64  # features for each head of attention
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
-_MISSING = "Photographs need the extra `photos`: pip install 'pplightning[photos]'"
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Backbone(nn.Module):
         try:
             from timm.models.vision_transformer import VisionTransformer
         except ModuleNotFoundError:
-            raise InputError(_MISSING) from None
+            raise missing_extra("The DINOv2 backbone", "photos") from None
         self.width, self.grid = width, grid
         self.spec: Spec = {"width": width, "depth": depth, "grid": grid}
         with torch.random.fork_rng(devices=[]):
@@ -66,7 +65,7 @@ class Backbone(nn.Module):
             from safetensors import SafetensorError
             from safetensors.torch import load_file
         except ModuleNotFoundError:
-            raise InputError(_MISSING) from None
+            raise missing_extra("The DINOv2 backbone", "photos") from None
         path = download() if weights is None else Path(weights).expanduser()
         try:
             tensors = load_file(path)

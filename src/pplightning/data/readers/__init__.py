@@ -26,8 +26,8 @@ def read_samples(paths: Paths, inputs: Inputs, **settings: Any) -> Split:
         notes.append(f"Of the splits in {paths.parent}, only {paths.name} was read.")
     if isinstance(inputs, ImageInputs):
         size = (inputs.height, inputs.width)
-        split = read_images(paths, lambda image: shrunk(image, inputs), Options(**settings), size)
-        notes.append(f"The model sees them at {inputs.width} × {inputs.height} pixels.")
+        split = read_images(paths, inputs.kept, Options(**settings), size)
+        notes.append(f"The model sees them {inputs.how_seen}.")
     else:
         split = read_sequences(paths, _for_model(inputs, settings))
     return replace(split, notes=split.notes + notes)
@@ -167,12 +167,6 @@ def _images_in(listing: Listing, place: int, size: tuple[int, int] | None) -> Sp
         return Split.numbered(check_images(x[None] if alone and y is None else x), y)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def shrunk(image: np.ndarray, inputs: ImageInputs) -> np.ndarray:
-    """An image as a model sees it, but as uint8 (height, width, channels)."""
-    pixels = inputs.conform(image[None])[0].permute(1, 2, 0)
-    return (pixels * 255).round().clamp(0, 255).byte().numpy()
 
 
 def _without_strays(split: Split, listing: Listing, options: Options) -> Split:

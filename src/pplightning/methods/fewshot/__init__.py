@@ -1,5 +1,5 @@
 """The few-shot classifier: each class explains an input by deforming its own examples."""
 
-from pplightning.methods.fewshot import images, kinds, sequences
+from pplightning.methods.fewshot import images, kinds, photos, sequences
 
-__all__ = ["images", "kinds", "sequences"]
+__all__ = ["images", "kinds", "photos", "sequences"]

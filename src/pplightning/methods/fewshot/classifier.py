@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from pplightning.errors import InputError
 from pplightning.inference import Belief, Inference, Observation, Solution
 from pplightning.inference.belief import concatenate
+from pplightning.inputs.base import Samples
 from pplightning.methods.fewshot.fitting import HeldOut, learnt
 from pplightning.models import storage
 from pplightning.models.classifier import GenerativeClassifier
@@ -74,6 +75,11 @@ class FewShotExperts(GenerativeClassifier):
         return -(-len(self.owners) // len(self.classes))
 
     # What a kind of input supplies, beside `terms` and `prepared`.
+
+    def suited(self, samples: Samples, classes: int) -> Spec:
+        """Before the first fit: the spec of the inputs, with what only the examples can settle."""
+        inputs: Spec = self.spec["inputs"]
+        return inputs
 
     def survey(self, examples: Observation) -> None:
         """Before the first fit: take from all examples whatever needs no labels."""

@@ -1,6 +1,7 @@
 """The few-shot classifier as a scikit-learn estimator."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,13 +12,20 @@ from sklearn.utils.validation import check_is_fitted
 from pplightning.errors import InputError
 from pplightning.inference import Belief
 from pplightning.inputs.images import ImageInputs
+from pplightning.inputs.photos import PhotoInputs
 from pplightning.inputs.sequences import SequenceInputs
 from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.images import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
+from pplightning.methods.fewshot.photos import PhotoExperts
 from pplightning.models import storage
 from pplightning.models.abilities import FillsGaps
 
-_INPUTS: dict[str, Any] = {"sequences": SequenceInputs, "images": ImageInputs}
+_INPUTS: dict[str, Any] = {
+    "sequences": SequenceInputs,
+    "images": ImageInputs,
+    "photos": PhotoInputs,
+}
 
 
 class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -25,23 +33,39 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Sequences are (n, channels, time) or a list of (channels, time), with NaN where a value is
     missing. With `kind="images"`, images are (n, height, width[, channels]) or a list of any sizes.
-    Nothing needs tuning. `warp` scales how far an example may be deformed to match an input, and
-    `steps` replaces the number of inference steps.
+    `kind="photos"` takes the same, and adds a pretrained backbone. That is downloaded once, unless
+    `weights` names its file.
+
+    Nothing needs tuning. `turns` says that an image may be turned any way. `warp` scales how far an
+    example may be deformed to match an input, and `steps` replaces the number of inference steps.
     """
 
     model_: FewShotExperts
 
     def __init__(
-        self, kind: str = "sequences", warp: float = 1.0, steps: int | None = None
+        self,
+        kind: str = "sequences",
+        warp: float = 1.0,
+        steps: int | None = None,
+        turns: bool = False,
+        weights: str | None = None,
     ) -> None:
         self.kind, self.warp, self.steps = kind, warp, steps
+        self.turns, self.weights = turns, weights
 
     def fit(self, X: Any, y: Any, names: Sequence[str] | None = None) -> Self:
         """Learn from scratch. `names`, such as file names, label the examples in explanations."""
         if self.kind not in _INPUTS:
-            raise InputError(f"kind is {' or '.join(map(repr, _INPUTS))}, not {self.kind!r}.")
-        settings = {k: v for k, v in self._plain_params().items() if k != "kind" and v is not None}
+            raise InputError(f"kind is one of {', '.join(map(repr, _INPUTS))}, not {self.kind!r}.")
+        if self.turns and self.kind == "sequences":
+            raise InputError("turns is for images and photos, not for sequences.")
+        if self.weights is not None and self.kind != "photos":
+            raise InputError("weights is for kind='photos'.")
+        given = self._plain_params().items()
+        settings = {k: v for k, v in given if k != "kind" and v is not None and v is not False}
         self.model_ = fit_experts(_INPUTS[self.kind].fitted(X), X, y, settings, names=names)
+        if isinstance(self.model_, ImageExperts) and (hint := self.model_.advice('kind="photos"')):
+            warnings.warn(hint, stacklevel=2)
         return self
 
     def partial_fit(
@@ -55,7 +79,8 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _plain_params(self) -> dict[str, Any]:
         """A parameter grid may hand over NumPy scalars, which a checkpoint cannot hold."""
-        return {name: np.asarray(value).item() for name, value in self.get_params().items()}
+        given = self.get_params() | {"weights": self.weights and os.fspath(self.weights)}
+        return {name: np.asarray(value).item() for name, value in given.items()}
 
     @property
     def _fitted(self) -> FewShotExperts:
@@ -91,6 +116,12 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def is_unknown(self, x: Any) -> np.ndarray:
         """Whether no class explains each input as well as it does its own examples."""
         return self._fitted.is_unknown(x)
+
+    def unexplained(self, x: Any) -> list[np.ndarray]:
+        """For each photograph, a map (height, width) of how unlike all examples each part is."""
+        if not isinstance(model := self._fitted, PhotoExperts):
+            raise InputError("unexplained needs kind='photos'. For others, see explain(x).error.")
+        return model.unexplained(x)
 
     def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
         """The sequences with their gaps filled."""

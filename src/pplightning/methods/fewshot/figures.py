@@ -33,6 +33,19 @@ def matches(model: "FewShotExperts", belief: Belief, look: Look) -> Picture:
     return Picture("matches", "The examples that matched", caption, [png])
 
 
+def unexplained(belief: Belief, look: Look, usual: float) -> Picture:
+    """The photograph, shaded where its patches' errors near or pass the `usual` worst one."""
+    errors = belief.terms["patches"].error
+    assert errors is not None
+    photo = look.draw(belief.observed[0])
+    shade = ((look.draw(errors[0, 0]) / (usual + 1e-6) - 0.8) / 0.6).clip(0, 1)
+    cells = [Cell(photo, "input"), Cell(photo, "unexplained", evidence=-shade)]
+    caption = "Purple parts look like nothing in the training photographs: a defect, or a novelty."
+    return Picture(
+        "unexplained", "What no class explains", caption, [grid(look, [cells], scale=2.2)]
+    )
+
+
 def review(model: "FewShotExperts", held: HeldOut) -> list[Picture]:
     """The held-out examples' confusion matrix, and those of them whose labels look wrong."""
     caption = f"How {len(held.examples):,} examples were classified while left out of the model."

@@ -1,112 +1,196 @@
 """Few-shot experts of images."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pplightning.inference import Observation, Term
+from pplightning.inference import Observation, Solution, Term
 from pplightning.inference.deformations.images import ImageWarp
-from pplightning.inference.filters import blurred, unit_norm
 from pplightning.inference.likelihoods import Gaussian
+from pplightning.inputs.base import Samples
+from pplightning.inputs.images import ImageInputs, at_most
 from pplightning.inputs.ink import background
+from pplightning.inputs.symbols import SIDE, SymbolInputs, are_symbols, sampled
 from pplightning.methods.fewshot.classifier import FewShotExperts
-from pplightning.methods.fewshot.template import Template
+from pplightning.methods.fewshot.image_terms import (
+    VIEW,
+    Framing,
+    ImageTemplate,
+    rounded,
+    smoothness,
+    softened,
+    turned,
+    view_of,
+)
 from pplightning.registry import Spec, register
 
-_SIDE, _DIRECTIONS = 28, 6  # edges are measured at this size, in this many directions
 _VARIANCE = 0.035**2
-_MOST_STORED = 20_000  # predictions, which many classes share out
+_MOST_STORED = 5000  # predictions, which many classes share out
+_TURNS, _MOST_TURNED = 24, 32  # turns of an example, and examples a class then
+_SURVEYED = 60  # examples that show whether these are symbols
+_COUNTS = 0.8  # the precision from which place or size is worth a mention
+_POOR = 0.75  # held-out accuracy
+_FORMLESS = 100.0  # added to the unknown score of a blank image, or of noise
 
 
 @dataclass(frozen=True)
 class Settings:
     """The same for every data set. A weight or spread of 0 removes its part."""
 
+    turns: bool = False  # whether an image may be turned any way
+    framed: bool = True  # whether symbols on plain paper are cut out
     warp: float = 1.0  # the warp's prior spread, relative to the usual one
     elastic: float = 1.0  # that of its elastic part alone
-    steps: int = 3
-    bank: int = 512  # stored predictions a class, at most
-    survivors: int = 24  # examples that are refined
-    refined: int = 6  # at most, in one class
-    template: float = 7.0  # the term's usual precision
-    edges: float = 0.5  # the edge maps' share of the view
+    steps: int = 2
+    bank: int = 128  # stored predictions a class, at most
+    survivors: int = 16  # examples that are refined
+    refined: int = 4  # at most, in one class
+    edges: float = 0.6  # the edge maps' share of the view
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
+    gathering: float = 0.3  # the extra cost of errors that gather in one spot
+    # The terms' usual precisions.
+    template: float = 7.0
+    place: float = 0.3
+    size: float = 0.3
 
 
 @register("image_experts")
 class ImageExperts(FewShotExperts):
-    """A class explains an image as a mixture of its exemplars, each smoothly warped.
+    """A class explains an image as a mixture of its examples, each smoothly warped.
 
-    Errors are measured on a 14 × 14 view of unit norm: blurred colours, and edges by direction.
-    `light_ground` says that the examples lie on a light background, which the view then inverts.
+    Symbols on plain paper are cut out first. Their place and size are then terms of their own,
+    which count for little unless held-out examples show that they tell the classes apart.
     """
 
-    SETTINGS, MOST = Settings, 1024
+    SETTINGS: Any = Settings
+    MOST = 1024
+    inputs: ImageInputs
+    light_ground: Tensor  # whether the examples lie on a light background, which the view inverts
     chunk = 16  # so that the refined examples stay in a core's cache
-    light_ground: Tensor
 
     def __init__(self, **spec: Any) -> None:
         super().__init__(**spec)
         self.register_buffer("light_ground", torch.tensor(False))
+        if self.settings.turns:
+            self.MOST = _MOST_TURNED  # type: ignore[misc]
+
+    def suited(self, samples: Samples, classes: int) -> Spec:
+        inputs, plain = super().suited(samples, classes), self.inputs
+        some = np.unique(np.linspace(0, len(samples) - 1, _SURVEYED).astype(int))
+        pages = [at_most(plain.pixels(samples[i][None]), 256) for i in some]
+        pages = [page.expand(-1, plain.channels, -1, -1) for page in pages]
+        if not self.settings.framed or not are_symbols(pages):
+            return inputs
+        return inputs | {"part": "symbol_inputs", "turns": self.settings.turns}
 
     def survey(self, examples: Observation) -> None:
         lighter = background(examples.values) > examples.values.mean((1, 2, 3))
-        self.light_ground = lighter.float().mean() > 0.9
+        self.light_ground = (lighter.float().mean() > 0.9) & (not self.framed)
+
+    @property
+    def framed(self) -> bool:
+        return isinstance(self.inputs, SymbolInputs)
+
+    def description(self) -> str | None:
+        """What the fit has made of the images, for the user."""
+        if not self.framed:
+            return None
+        counted = [k for k in ("place", "size") if self.inference.precisions[k] > _COUNTS]
+        note = "These are symbols on plain paper, so each is cut out and brought to one size."
+        if counted:
+            return f"{note} The examples show that {' and '.join(counted)} on the page matters."
+        return f"{note} Its place and size on the page count for little."
+
+    def advice(self, setting: str) -> str | None:
+        """If pixels do badly on colour images, to try the `setting` that asks for photos."""
+        if self.held_out is None or self.inputs.channels == 1:
+            return None
+        if (right := np.equal(self.held_out.truth, self.held_out.answers).mean()) >= _POOR:
+            return None
+        return (
+            f"Only {right:.0%} of the held-out examples were right. If these are photographs, "
+            f"try {setting}, which adds a pretrained backbone."
+        )
 
     def usual_precisions(self) -> dict[str, float]:
-        return {"template": self.settings.template}
+        names = ("template", "place", "size") if self.framed else ("template",)
+        return {name: getattr(self.settings, name) for name in names}
 
     def updates(self) -> Spec:
-        classes = max(1, self.settings.survivors // min(self.shots, self.settings.refined))
+        classes = max(1, self.settings.survivors // min(self._shots, self.settings.refined))
         return {"blocks": {"warp": {"update": {"part": "template_step"}}}, "shortlist": classes}
 
+    @property
+    def _shots(self) -> int:
+        return self.shots * (2 if self.settings.turns else 1)
+
     def terms(self) -> dict[str, Term]:
-        settings = self.settings
-        spreads = [settings.warp * spread for spread in (0.1, 0.15, 0.08 * settings.elastic)]
-        shift, affine, elastic = spreads
-        template = Template(
-            self.exemplars,
-            self.owners,
+        terms: dict[str, Term] = {"template": self._template()}
+        for measure in ("place", "size") if self.framed else ():
+            terms[measure] = Framing(measure, self.examples, self.owners)
+        return terms
+
+    def _template(self) -> ImageTemplate:
+        settings, turns = self.settings, _TURNS if self.settings.turns else 1
+        # A symbol that has been cut out is nearly in place already.
+        spreads = (0.06, 0.09) if self.framed else (0.1, 0.15)
+        shift, affine, elastic = (settings.warp * s for s in (*spreads, 0.08 * settings.elastic))
+        images = self.examples.features.get("symbol", self.exemplars)
+        stored = min(settings.bank, _MOST_STORED // len(self.classes))
+        return ImageTemplate(
+            turned(images, turns) if settings.turns else images,
+            self.owners.repeat_interleave(turns),
             self._view,
             Gaussian(_VARIANCE),
             [ImageWarp(shift, affine, elastic, normalised=True)],
-            draws=max(1, min(settings.bank, _MOST_STORED // len(self.classes)) // self.shots),
-            refined=settings.refined,
+            draws=max(1, stored // (self.shots * turns)),
+            refined=min(settings.refined, 2 * int(self.owners.bincount().max())),
             overlap=settings.overlap,
             floor=1e-4 / _VARIANCE,
             redrawn=[ImageWarp(shift, affine, elastic)],
+            turns=turns,
+            gathering=settings.gathering,
         )
-        return {"template": template}
 
-    def _maps(self, images: Tensor) -> Tensor:
-        images = (1 - images).where(self.light_ground, images)
-        grey = _blurred(images.mean(1, keepdim=True), _SIDE, 0.5)
-        down, across = torch.gradient(grey, dim=(2, 3))
-        angles = torch.arange(_DIRECTIONS, device=images.device)[:, None, None] * (
-            2 * math.pi / _DIRECTIONS
-        )
-        edges = (across * angles.cos() + down * angles.sin()).relu() ** 3
-        edges = edges / (across * across + down * down + 1e-10)
-        edges = (_blurred(edges, ImageWarp.GRID, 1.2) + 1e-12) ** 0.7
-        colours, share = _blurred(images, ImageWarp.GRID, 1.0), self.settings.edges
-        return torch.cat(
-            [unit_norm(colours) * (1 - share) ** 0.5, unit_norm(edges) * share**0.5], 1
-        )
+    def _filled(self, observed: Observation) -> Tensor:
+        """The average example stands in for what is hidden, and keeps the view's usual norm."""
+        if observed.mask is None:
+            return observed.values
+        return observed.values.where(observed.mask, self.exemplars.mean(0))
+
+    def prepared(self, observed: Observation) -> Observation:
+        inputs = self.inputs
+        if isinstance(inputs, SymbolInputs) and (
+            observed.mask is not None or not observed.features
+        ):
+            return replace(observed, features=inputs.cut_out(self._filled(observed)))
+        return observed
 
     def _view(self, observed: Observation) -> Observation:
+        images = observed.features.get("symbol", None)
+        images = self._filled(observed) if images is None else images
+        images = (1 - images).where(self.light_ground, images)
+        if self.settings.turns and not self.framed:
+            images = rounded(images)
+        maps = view_of(images, self.settings.edges)
         if observed.mask is None:
-            return Observation(self._maps(observed.values))
-        average = self.exemplars.mean(0)
-        share = _blurred(observed.mask[:, :1].float(), ImageWarp.GRID, 1.2)
-        # The average example stands in for what is hidden, so that the view keeps its usual norm.
-        maps = self._maps(observed.values.where(observed.mask, average))
+            return Observation(maps)
+        seen = observed.mask[:, :1].float()
+        if self.framed:
+            seen = sampled(seen, observed.features["frame"], (SIDE, SIDE), "border")
+        share = softened(seen, VIEW, 1.2)
         enough = share.amax((1, 2, 3), keepdim=True).clamp(max=0.8)
         return Observation(maps, (share >= enough).expand_as(maps))
 
+    def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
+        least = self.derived("smoothness", lambda: smoothness(self.examples).quantile(0.02))
+        formless = smoothness(observed) < (least - 0.15).minimum(0.55 * least)
+        return self.misfit(solution, observed) + _FORMLESS * formless
 
-def _blurred(images: Tensor, side: int, width: float) -> Tensor:
-    """Resampled to side × side through a Gaussian, whose `width` is in 28ths of the image."""
-    return blurred(images, max(width * images.shape[3] / _SIDE, 0.5), (side, side))
+    def misfit(self, solution: Solution, observed: Observation) -> Tensor:
+        energy = solution.energies["template"] / self.inference.precisions["template"]
+        lowest = energy.topk(min(2, energy.shape[1]), largest=False).values
+        return 1.5 * lowest[:, 0] - 0.5 * lowest[:, -1]

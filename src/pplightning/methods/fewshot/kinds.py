@@ -15,7 +15,12 @@ from pplightning.models import storage
 from pplightning.models.labels import check_labels
 from pplightning.registry import Spec, build
 
-_BY_INPUTS = {"sequence_inputs": "sequence_experts", "image_inputs": "image_experts"}
+_BY_INPUTS = {
+    "sequence_inputs": "sequence_experts",
+    "image_inputs": "image_experts",
+    "symbol_inputs": "image_experts",
+    "photo_inputs": "photo_experts",
+}
 
 
 def fit_experts(
@@ -27,13 +32,14 @@ def fit_experts(
     names: Sequence[str] | None = None,
 ) -> FewShotExperts:
     """`settings` change the defaults of the model's kind, and `inference` its inference."""
-    preprocessing = build(inputs, Inputs)
-    samples, _ = preprocessing.check(x)
+    samples, _ = build(inputs, Inputs).check(x)
     labels = check_labels(y, len(samples))
     with torch.inference_mode(False), torch.no_grad():
+        classes, targets = classes_of(labels)
+        inputs = _blank(inputs, settings, {}).suited(samples, len(classes))
         base = _blank(inputs, settings, inference or {})
-        chosen = kept(classes_of(labels)[1], base.MOST)
-        raw = preprocessing.observe(take(samples, chosen))
+        chosen = kept(targets, base.MOST)
+        raw = base.inputs.observe(take(samples, chosen))
         known = [str(i if names is None else names[i]) for i in chosen]
         return _fitted(base, raw, [labels[i] for i in chosen], known)
 
@@ -61,5 +67,11 @@ def _refitted(spec: Spec, tensors: dict[str, Tensor]) -> FewShotExperts:
     asked = {k: spec["settings"][k] for k in usual if spec["settings"][k] != usual[k]}
     labels = [spec["classes"][owner] for owner in tensors["owners"].tolist()]
     with torch.no_grad():
-        base, names = _blank(spec["inputs"], asked, {}), list(map(str, range(len(labels))))
-        return _fitted(base, base.from_format_1(tensors["exemplars"]), labels, names)
+        inputs, exemplars = spec["inputs"], tensors["exemplars"]
+        if spec["part"] == "image_experts":
+            plain = _blank(inputs, asked, {})
+            inputs = plain.suited(plain.inputs.drawable(exemplars), len(spec["classes"]))
+            # The examples were shrunk before they could be cut out, so inputs must be too.
+            inputs = inputs | ({"shrunk": True} if inputs["part"] == "symbol_inputs" else {})
+        base, names = _blank(inputs, asked, {}), list(map(str, range(len(labels))))
+        return _fitted(base, base.from_format_1(exemplars), labels, names)

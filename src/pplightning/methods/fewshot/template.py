@@ -143,10 +143,14 @@ class Template(Term):
     def energy(self, state: State, observed: Observation) -> Tensor:
         return self._mixture(state, observed)[0]
 
+    def placed(self, prediction: Tensor, observed: Observation) -> Tensor:
+        """A prediction in the exemplars' layout, in the input's."""
+        return prediction
+
     def account(self, state: State, observed: Observation) -> Account:
         weights = self._mixture(state, observed)[1]
         each = self.full_size.predict(self._singly(state), observed).unflatten(1, weights.shape[1:])
-        prediction = torch.einsum("sce,sce...->sc...", weights, each)
+        prediction = self.placed(torch.einsum("sce,sce...->sc...", weights, each), observed)
         error = observed.error(prediction)
         # Each explanation's precision is inferred from its own errors.
         variance = observed.total(error.square()) / observed.count() + 1e-6

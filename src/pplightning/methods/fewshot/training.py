@@ -5,11 +5,13 @@ import numpy as np
 from pplightning.data.module import Data
 from pplightning.data.user import Files
 from pplightning.errors import InputError
+from pplightning.inputs.base import Inputs
 from pplightning.methods.fewshot.classifier import FewShotExperts
 from pplightning.methods.fewshot.fitting import HeldOut
+from pplightning.methods.fewshot.images import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.models.classifier import Stored
-from pplightning.registry import Spec, register
+from pplightning.registry import Spec, build, register
 from pplightning.report.content import Table
 from pplightning.training.module import DirectModel
 
@@ -26,8 +28,17 @@ class FewShot(DirectModel):
         settings: Spec,
         inference: Spec | None = None,
         source: Stored | None = None,
+        turns: bool = False,
     ) -> None:
         super().__init__()
+        if turns:
+            if not _of_images(data):
+                raise InputError("turns is for images and photos, and these are sequences.")
+            if source is not None and not source.spec.get("settings", {}).get("turns"):
+                raise InputError(
+                    "extend= keeps the run's settings, and it was fitted without turns."
+                )
+            settings = settings | {"turns": True}
         if source is None:
             x, labels, names = data.train.x, data.train.labels, list(map(str, data.train.ids))
             model = fit_experts(data.inputs, x, labels, settings, inference, names)
@@ -38,6 +49,8 @@ class FewShot(DirectModel):
             model, note = _extended(source, data)
         self.predictor = model
         self.findings.notes.append(note)
+        if isinstance(model, ImageExperts):
+            self.findings.notes += filter(None, [model.description(), model.advice("data=photos")])
         if model.held_out is not None:
             self._review(model.held_out)
 
@@ -74,13 +87,21 @@ class FewShot(DirectModel):
             findings.tables.append(Table(title, ["Example", "Label", "Read as"], doubts, caption))
 
 
+def _of_images(data: Data) -> bool:
+    if isinstance(data, Files):
+        return data.kind == "images"
+    return build(data.inputs, Inputs).style == "image"
+
+
 def _extended(model: Stored, data: Data) -> tuple[FewShotExperts, str]:
     if not isinstance(model, FewShotExperts):
         kind = model.spec["part"]
         raise InputError(f"extend= needs a run of experiment=experts, not a {kind} model.")
     if isinstance(data, Files):
         data.names = model.spec["inputs"].get("names")
-    if ("shape" in data.inputs) != (model.inputs.style == "image"):
+        if isinstance(model, ImageExperts):
+            data.sized = model.inputs.kept  # type: ignore[method-assign]
+    if _of_images(data) != (model.inputs.style == "image"):
         raise InputError("The run and the data differ in kind: one is of images, and one is not.")
     known, before, examples = set(model.classes.tolist()), len(model.names), data.train
     model.partial_fit(examples.x, examples.labels, list(map(str, examples.ids)))

@@ -1,0 +1,128 @@
+"""How a class accounts for an image by its pixels: its warped examples, their place and size."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pplightning.inference import Account, Observation, State
+from pplightning.inference.filters import blurred, constant, moved, places, unit_norm
+from pplightning.inputs.ink import border
+from pplightning.inputs.symbols import inverted, sampled
+from pplightning.methods.fewshot.class_term import ClassTerm
+from pplightning.methods.fewshot.template import Template
+
+VIEW = 18  # pixels a side
+_DIRECTIONS = 8
+_LEAST_SPREAD = 0.05  # of a class's place, in half-widths of the page, or of its log size
+
+
+def softened(images: Tensor, side: int, width: float) -> Tensor:
+    """Resampled to side × side through a Gaussian, whose `width` is in 28ths of the image."""
+    return blurred(images, max(width * images.shape[3] / 28, 0.5), (side, side))
+
+
+def view_of(images: Tensor, edges: float) -> Tensor:
+    """Blurred colours and, for the share `edges` of a unit norm, edges by their direction."""
+    grey = softened(images.mean(1, keepdim=True), 2 * VIEW, 0.7)
+    down, across = torch.gradient(grey, dim=(2, 3))
+    cos, sin = _directions(images)
+    strength = (across * across + down * down + 1e-10).sqrt()
+    along = ((across * cos + down * sin) / strength).relu()
+    maps = (softened(along.square().square() * along * strength, VIEW, 1.1) + 1e-12) ** 0.7
+    colours = softened(images, VIEW, 0.7)
+    return torch.cat([unit_norm(colours) * (1 - edges) ** 0.5, unit_norm(maps) * edges**0.5], 1)
+
+
+@constant
+def _directions() -> Tensor:
+    angles = torch.arange(_DIRECTIONS)[:, None, None] * (2 * math.pi / _DIRECTIONS)
+    return torch.stack([angles.cos(), angles.sin()])
+
+
+def turned(images: Tensor, count: int) -> Tensor:
+    """Each square image at `count` even turns, the unturned first: (n × count, ...)."""
+    poses = images.new_zeros(len(images), count, 4)
+    poses[..., 2] = torch.arange(count, device=images.device) * (2 * math.pi / count)
+    return moved(images.repeat_interleave(count, 0), poses.flatten(0, 1))
+
+
+def rounded(images: Tensor) -> Tensor:
+    """With the corners, which a turn would change, faded to the image's mean."""
+    radii = places(images, *images.shape[2:])[:, 1:].norm(dim=1).view(images.shape[2:])
+    inside = (5 * (1 - radii)).clamp(0, 1)
+    mean = (images * inside).sum((2, 3), keepdim=True) / inside.sum()
+    return mean.lerp(images, inside)
+
+
+class ImageTemplate(Template):
+    """A template whose errors cost more where they gather in one spot, as a missing stroke's do.
+
+    Its exemplars may be cut-out symbols, and may each stand `turns` times, at even turns.
+    """
+
+    def __init__(self, *parts: Any, turns: int, gathering: float, **settings: Any) -> None:
+        super().__init__(*parts, **settings)
+        self.turns, self.gathering = turns, gathering
+
+    def energy(self, state: State, observed: Observation) -> Tensor:
+        energy, weights = self._mixture(state, observed)
+        errors = self._viewed(observed).error(self.predict(state, observed))
+        mixed = (weights[:, :, None] @ errors.view(*weights.shape, -1)).view(
+            *energy.shape, -1, VIEW, VIEW
+        )
+        local = functional.avg_pool2d(mixed.square().sum(2), 3, 1, 1).flatten(2) + 1e-7
+        unevenness = local.square().mean(2) / local.mean(2).square()
+        return energy + self.gathering * unevenness.log()
+
+    def placed(self, prediction: Tensor, observed: Observation) -> Tensor:
+        if "frame" not in observed.features:
+            return prediction
+        page = observed.filled()
+        ink = sampled(
+            prediction.flatten(1, 2), inverted(observed.features["frame"]), page.shape[2:]
+        )
+        paper = border(page).median(2).values[..., None, None]
+        sign = (page - paper).pow(3).sum((1, 2, 3), keepdim=True).sign()
+        return (paper[:, None] + (sign * ink).unflatten(1, prediction.shape[1:3])).clamp(0, 1)
+
+    def account(self, state: State, observed: Observation) -> Account:
+        account = super().account(state, observed)
+        assert account.examples is not None
+        return replace(account, examples=account.examples // self.turns)
+
+
+class Framing(ClassTerm):
+    """log(1 + d²), for d a symbol's distance from a class's usual `place` or `size` on the page.
+
+    d is in standard deviations within a class. The tail is heavy, so a symbol far from where any
+    class was drawn costs them all about the same.
+    """
+
+    def __init__(self, measure: str, examples: Observation, owners: Tensor) -> None:
+        super().__init__()
+        self.measure = measure
+        values, members = self._measured(examples), functional.one_hot(owners).T.float()
+        self.means = members @ values / members.sum(1, keepdim=True)
+        self.variance = (values - self.means[owners]).square().mean(0) + _LEAST_SPREAD**2
+
+    def _measured(self, observed: Observation) -> Tensor:
+        frames = observed.features["frame"]
+        if self.measure == "place":
+            return frames[:, :, 2]
+        return torch.linalg.matrix_norm(frames[:, :, :2]).log()[:, None]
+
+    def energies(self, observed: Observation) -> Tensor:
+        offsets = self._measured(observed)[:, None] - self.means
+        return (offsets.square() / self.variance).sum(2).log1p()
+
+
+def smoothness(observed: Observation) -> Tensor:
+    """The correlation of neighbouring pixels, at 28 × 28. A blank image has none, nor has noise."""
+    grey = functional.adaptive_avg_pool2d(observed.filled().mean(1), 28)
+    grey = grey - grey.mean((1, 2), keepdim=True)
+    together = (grey[:, 1:] * grey[:, :-1] + (grey[..., 1:] * grey[..., :-1]).mT).mean((1, 2)) / 2
+    return together / (grey.square().mean((1, 2)) + 1e-5)

@@ -1,0 +1,89 @@
+"""How a class accounts for a photograph by a backbone's features."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from pplightning.inference import Account, Observation, State
+from pplightning.methods.fewshot.class_term import ClassTerm
+
+_NAMED = 3  # examples that an account names
+_AT_ONCE = 32  # examples whose patches are compared at a time
+
+
+class Share(ClassTerm):
+    """1 − a class's share, when all examples together explain a feature by ridge regression.
+
+    The feature is (sample, turn, ...), and an input is seen unturned. `described` makes it a unit
+    vector. `ridge` is relative to the examples' variance.
+    """
+
+    def __init__(
+        self,
+        feature: str,
+        examples: Observation,
+        owners: Tensor,
+        ridge: float,
+        whiten: Callable[[Tensor], Tensor] = torch.clone,
+    ) -> None:
+        super().__init__()
+        self.feature, self.whiten = feature, whiten
+        stored = examples.features[feature]
+        self.examples = self._described(stored.flatten(0, 1)).unflatten(0, stored.shape[:2])
+        self.mean = self.examples.mean((0, 1))
+        centred = self.examples.flatten(0, 1) - self.mean
+        gram = centred @ centred.T
+        gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-6)
+        belongs = functional.one_hot(owners.repeat_interleave(stored.shape[1])).float()
+        self.weights = centred.T @ torch.linalg.solve(gram, belongs)
+        groups = list(owners.argsort(stable=True).split(owners.bincount().tolist()))
+        self.members = pad_sequence(groups, True, -1)  # (class, example), padded with −1
+
+    def _described(self, values: Tensor) -> Tensor:
+        return functional.normalize(self.whiten(values.float()).flatten(1), dim=1)
+
+    def _input(self, observed: Observation) -> Tensor:
+        return self._described(observed.features[self.feature][:, 0])
+
+    def energies(self, observed: Observation) -> Tensor:
+        return 1 - (self._input(observed) - self.mean) @ self.weights
+
+    def _likeness(self, observed: Observation) -> Tensor:
+        """The cosine to each example at its best turn: (sample, class, example), padded with −∞."""
+        cosines = torch.einsum("sd,etd->set", self._input(observed), self.examples).amax(2)
+        return functional.pad(cosines, (0, 1), value=-torch.inf)[:, self.members]
+
+    def account(self, state: State, observed: Observation) -> Account:
+        likeness = self._likeness(observed)
+        cosines, order = likeness.topk(min(_NAMED, likeness.shape[2]))
+        # A small class repeats its best example.
+        order = order.where(cosines.isfinite(), order[..., :1])
+        best = self.members.expand(len(observed), -1, -1).gather(2, order)
+        return Account(examples=best.take_along_dim(state.hypotheses[..., None], 1))
+
+
+def whitening(layouts: Tensor, owners: Tensor) -> Callable[[Tensor], Tensor]:
+    """Weighs the features of (example, turn, cell, width) by their precision within a class.
+
+    Every cell is a sample of that variation, so that a few examples are enough to measure it. Some
+    of the variation between classes is counted too, since one example a class has no other.
+    """
+    layouts = layouts.float()
+    mean, counts = layouts.mean((0, 1)), owners.bincount().view(-1, 1, 1)
+    totals = layouts.new_zeros(len(counts), *mean.shape).index_add(0, owners, layouts.mean(1))
+    residuals = (layouts - mean.lerp(totals / counts, 0.7)[owners, None]).flatten(0, 2)
+    covariance = residuals.T @ residuals / len(residuals)
+    covariance.diagonal().add_(0.3 * covariance.diagonal().mean() + 1e-6)
+    factor = torch.linalg.cholesky(torch.linalg.inv(covariance.double())).float()
+    return lambda values: (values - mean) @ factor
+
+
+def patch_errors(patches: Tensor, examples: Tensor) -> Tensor:
+    """1 − the cosine of each of (patch, width) to the nearest in (example, turn, patch, width)."""
+    groups = examples.flatten(0, 1).split(_AT_ONCE)
+    patches = patches.float()
+    cosines = [(patches @ group.flatten(0, 1).float().T).amax(1) for group in groups]
+    return (1 - torch.stack(cosines).amax(0)).clamp(min=0)
