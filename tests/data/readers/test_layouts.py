@@ -220,6 +220,15 @@ def test_a_series_a_row(steps, name, header, form, separator):
     assert train.labels.tolist() == list("111222")
 
 
+@pytest.mark.parametrize("header", [True, False])
+def test_series_of_whole_numbers_that_rise_from_row_to_row(header):
+    x = np.random.default_rng(0).integers(1, 4, (12, 80)).cumsum(0) + np.arange(80) % 2 * 50
+    lines = [["label", *(f"t{step}" for step in range(80))]] * header
+    lines += [[n // 6 + 1, *row] for n, row in enumerate(x)]
+    train = Files(write({"a.csv": "\n".join(",".join(map(str, line)) for line in lines)})).train
+    np.testing.assert_allclose(train.x, x[:, None])
+
+
 def test_many_numbered_columns_that_could_be_channels():
     x = np.random.default_rng(0).normal(size=(40, 16)).cumsum(0).round(2)
     text = ",".join(f"emg{n}" for n in range(16)) + "\n"

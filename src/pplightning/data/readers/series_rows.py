@@ -63,7 +63,7 @@ def _step(name: str) -> list[float]:
 
 
 def _holds_labels(table: Table, name: str) -> bool:
-    """Words, or whole numbers beside a series of fractions. In a .tsv the label comes first."""
+    """Words, or whole numbers that are few or beside fractions. In a .tsv they come first."""
     cells = table.columns[name]
     if not table.numeric(name):
         return cells.dtype == object and not pd.isna(cells).any()
@@ -72,6 +72,8 @@ def _holds_labels(table: Table, name: str) -> bool:
     if table.paths[0].suffix.lower() == ".tsv" and name == "column_1":
         return True
     middle = table.numbers(f"column_{len(table.columns) // 2}")
+    if 1 < len(np.unique(cells)) <= min(len(np.unique(middle)) / 3, len(cells) / 3):
+        return True
     return bool((middle % 1 > 0).any() and (cells.any() or len(cells) == 1))
 
 
@@ -95,7 +97,8 @@ def _rows_are_series(
         return True
     if steps <= _FEW:
         return False
-    clocks = find_clocks(table, list(table.columns)[:3], files)
+    others = [name for name in table.columns if name not in columns or not table.named]
+    clocks = find_clocks(table, others[:3], files)
     if not table.named:
         if clocks and len(table) > 20 and np.diff(clocks[0].ticks).all():
             return False
