@@ -222,7 +222,7 @@ def test_a_series_a_row(steps, name, header, form, separator):
 
 @pytest.mark.parametrize("header", [True, False])
 def test_series_of_whole_numbers_that_rise_from_row_to_row(header):
-    x = np.random.default_rng(0).integers(1, 4, (12, 80)).cumsum(0) + np.arange(80) % 2 * 50
+    x = np.random.default_rng(0).integers(1, 4, (36, 80)).cumsum(0) + np.arange(80) % 2 * 50
     lines = [["label", *(f"t{step}" for step in range(80))]] * header
     lines += [[n // 6 + 1, *row] for n, row in enumerate(x)]
     train = Files(write({"a.csv": "\n".join(",".join(map(str, line)) for line in lines)})).train

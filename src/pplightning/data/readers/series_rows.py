@@ -98,7 +98,10 @@ def _rows_are_series(
     if steps <= _FEW:
         return False
     others = [name for name in table.columns if name not in columns or not table.named]
-    clocks = find_clocks(table, others[:3], files)
+    # Sorted labels rise too, but not in most rows.
+    clocks = [
+        c for c in find_clocks(table, others[:3], files) if np.mean(np.diff(c.ticks) != 0) > 0.5
+    ]
     if not table.named:
         if clocks and len(table) > 20 and np.diff(clocks[0].ticks).all():
             return False
