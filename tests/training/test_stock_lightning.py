@@ -91,10 +91,10 @@ def test_lightnings_checkpoint_opens_as_the_module_and_as_the_model(fitted):
     module, trainer, x, _, _ = fitted
     path = trainer.checkpoint_callback.best_model_path
     assert torch.equal(type(module).load_from_checkpoint(path).eval()(x), module(x))
-    if isinstance(module.predictor, Classifier):
-        raw = (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).numpy()
-        found = pp.load(path).predict_proba(raw)
-        np.testing.assert_allclose(found, module.probabilities(x), atol=1e-5)
+    model = pp.load(path)
+    torch.testing.assert_close(model.state_dict(), module.predictor.state_dict(), rtol=0, atol=0)
+    if isinstance(model, Classifier):
+        np.testing.assert_allclose(model.predict_proba(x), module.probabilities(x), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", MODULES)

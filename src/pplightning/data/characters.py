@@ -91,6 +91,3 @@ class CharacterTrajectories(Data):
         clusters = dtw_kmeans(padded[:, :2].cumsum(2)[..., ::4], count, seed, "mean").labels_
         members = (padded[clusters == cluster] for cluster in range(count))
         return [(found if len(found) else padded).mean(0) for found in members]
-
-
-Characters = CharacterTrajectories

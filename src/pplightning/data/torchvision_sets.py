@@ -39,6 +39,7 @@ class Torchvision(Data):
     are grey sequences of their rows.
     """
 
+    name: str
     val_share = 0.1
 
     def __init__(

@@ -82,7 +82,7 @@ class VAE(TrainedModel):
         """Images of codes drawn from the prior: (count, *shape)."""
         require_count("count", count)
         code = torch.randn(count, self.predictor.latent_dim, generator=generator)
-        return self.decode(code.to(self.device, self.dtype))
+        return self.decode(code.to(self.device).to(self.dtype))
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:
         return Losses(negative_elbo(self.predictor, x, *self.predictor.posterior(x)))
