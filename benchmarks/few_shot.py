@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 from pplightning import ExpertClassifier
-from pplightning.data.characters import Characters
+from pplightning.data.characters import CharacterTrajectories
 from pplightning.data.download import data_root
 from pplightning.data.module import Data
 from pplightning.data.split import Split
@@ -38,7 +38,7 @@ def series(name: str, **settings: Any) -> Data:
 
 def draws(source: Callable[..., Data], shots: int | None = 4, **settings: Any) -> Iterator[Data]:
     for seed in SEEDS if shots else [0]:
-        yield source(seed=seed, shots=shots, **settings)
+        yield source(seed=seed, shots=shots, val_size=0, **settings)
 
 
 def even(split: Split) -> np.ndarray:
@@ -75,7 +75,7 @@ def sequences() -> None:
         ("4 cluster centres", 98, {"selection": "clustered"}),
         ("all training data", 99.2, {"shots": None}),
     ):
-        scores = list(zip(*map(contest, draws(Characters, **settings)), strict=True))
+        scores = list(zip(*map(contest, draws(CharacterTrajectories, **settings)), strict=True))
         goal = f"{target}, {verdict(100 * fmean(scores[0]) >= target)}" if target else ""
         rows.append([f"Characters, {label}", *map(spread, scores), goal])
     means = []
@@ -116,7 +116,7 @@ def with_gap(sample: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def uncertainty() -> None:
     found = []
-    for data in draws(Characters):
+    for data in draws(CharacterTrajectories):
         train, test, random = data.train, data.test, np.random.default_rng(data.seed)
         model = ExpertClassifier().fit(train.x, train.labels)
         probabilities = torch.from_numpy(model.predict_proba(test.x))
@@ -149,7 +149,7 @@ def uncertainty() -> None:
 
 
 def speed() -> None:
-    data = Characters(shots=4)
+    data = CharacterTrajectories(shots=4)
     train, x, ready = data.train, data.test.x, even(data.test)
     ours, peer = ExpertClassifier().fit(train.x, train.labels), minirocket(train, 0)
     works = {
@@ -187,7 +187,7 @@ def _validated(sets: list[Data], settings: dict[str, float]) -> float:
 
 def ablation() -> None:
     six = [data for n in SERIES for data in draws(lambda n=n, **settings: series(n, **settings))]
-    columns = (list(draws(Characters)), six)
+    columns = (list(draws(CharacterTrajectories)), six)
     variants = {
         "The default": {},
         "No time warp": {"warp": 0},
