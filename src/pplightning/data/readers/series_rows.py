@@ -103,9 +103,11 @@ def _rows_are_series(
         c for c in find_clocks(table, others[:3], files) if np.mean(np.diff(c.ticks) != 0) > 0.5
     ]
     if not table.named:
+        if labels is not None and steps > _MANY:
+            return True
         if clocks and len(table) > 20 and np.diff(clocks[0].ticks).all():
             return False
-        if labels is not None and (steps > _MANY or columns[0] != "column_1"):
+        if labels is not None and columns[0] != "column_1":
             return True
     # A signal changes little from one step to the next, so that is the way in which time runs.
     corner = np.stack([table.numbers(name)[:500] for name in columns[:500]])
