@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pplightning.methods.fewshot.estimator import ExpertClassifier
     from pplightning.methods.loading import load
     from pplightning.methods.thesis.training import VAE, LatentClassifier
+    from pplightning.models.events import Event
 
 __all__ = [
     "CIFAR10",
@@ -23,6 +24,7 @@ __all__ = [
     "VGG16",
     "Belief",
     "CharacterTrajectories",
+    "Event",
     "ExpertClassifier",
     "InputError",
     "LSTMExperts",
@@ -42,6 +44,7 @@ _LAZY = {
     "VGG16": "pplightning.methods.baselines.training",
     "Belief": "pplightning.inference",
     "ExpertClassifier": "pplightning.methods.fewshot.estimator",
+    "Event": "pplightning.models.events",
     "load": "pplightning.methods.loading",
 }
 

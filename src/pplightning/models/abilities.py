@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from pplightning.inference import Observation, State
+from pplightning.models.events import Event
 
 
 @runtime_checkable
@@ -33,3 +34,22 @@ class ChangesItsMind(Protocol):
 class FillsGaps(Protocol):
     def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
         """The sequences, with their missing values filled in."""
+
+
+class EventStream(Protocol):
+    """Each call returns the events that have just been decided."""
+
+    def push(self, steps: Any) -> list[Event]: ...
+
+    def close(self) -> list[Event]: ...
+
+
+@runtime_checkable
+class Spots(Protocol):
+    """Finds its classes in a continuous (channels, time) signal."""
+
+    def spot(self, recording: Any) -> list[Event]: ...
+
+    def stream(self) -> EventStream: ...
+
+    def add_background(self, recordings: Any) -> None: ...

@@ -13,7 +13,7 @@ from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.filters import constant
 from pplightning.inference.likelihoods import CorrelatedGaussian
 from pplightning.inputs.sequences import SequenceInputs, resampler
-from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.methods.fewshot.spotting.experts import Spotting
 from pplightning.methods.fewshot.duration import Duration
 from pplightning.methods.fewshot.framing import Framed, Framing
 from pplightning.methods.fewshot.motifs import Motifs
@@ -58,7 +58,7 @@ def _resampling(length: int, steps: int) -> Tensor:
 
 
 @register("sequence_experts")
-class SequenceExperts(FewShotExperts):
+class SequenceExperts(Spotting):
     """F = template + motifs + rhythm, weighted. The template mixes time-warped exemplars.
 
     The template's noise is correlated. Its covariance comes from what is left when examples of a

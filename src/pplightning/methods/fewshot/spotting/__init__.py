@@ -1,0 +1,1 @@
+"""Finding the gestures in a continuous signal. docs/spotting.md describes the method."""

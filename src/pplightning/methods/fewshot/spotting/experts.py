@@ -1,0 +1,105 @@
+"""What lets few-shot experts of sequences spot their classes in a continuous signal."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pplightning.errors import InputError
+from pplightning.inputs.base import plain
+from pplightning.inputs.recordings import check_recording
+from pplightning.inputs.sequences import resampled
+from pplightning.methods.fewshot.classifier import FewShotExperts
+from pplightning.models.events import Event
+
+if TYPE_CHECKING:
+    from pplightning.methods.fewshot.spotting.spotter import Spotter
+    from pplightning.methods.fewshot.spotting.stream import Stream
+
+_TEMPLATES = 160  # examples that a window is compared with, if each class can have two
+# Format 1 kept only the examples' median length, and that only from 16 to 128 steps. These are the
+# least and the most by which an example may have been longer.
+_DOUBTS = {16: (0.5, 1.3), 128: (0.8, 8.0)}
+_USUAL_DOUBT = (0.75, 1.3)
+
+
+class Background(nn.Module):
+    """Stretches of signal that hold no gesture, end to end: (channel, time)."""
+
+    values: Tensor
+    lengths: Tensor
+
+    def __init__(self, values: Tensor, lengths: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("values", values)
+        self.register_buffer("lengths", lengths)
+
+    def stretches(self) -> list[np.ndarray]:
+        return [part.cpu().numpy() for part in self.values.split(self.lengths.tolist(), 1)]
+
+    def _load_from_state_dict(self, stored: Mapping[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        for name, buffer in list(self.named_buffers()):  # take on the stored sizes
+            setattr(self, name, buffer.new_empty(stored[prefix + name].shape))
+        super()._load_from_state_dict(stored, prefix, *rest)
+
+
+class Spotting(FewShotExperts):
+    """All that spotting needs comes from the stored examples and background, when first asked."""
+
+    def __init__(self, **spec: Any) -> None:
+        super().__init__(**spec)
+        self.background = Background(torch.zeros(self.inputs.shape[0], 0), torch.zeros(0).long())
+
+    @abstractmethod
+    def raw_examples(self) -> np.ndarray:
+        """The stored examples in the user's units: (example, channel, step)."""
+
+    def add_background(self, recordings: Any) -> None:
+        """Keep more (channels, time) recordings, of any length, that hold no gesture."""
+        channels, recordings = self.inputs.shape[0], plain(recordings)
+        if not hasattr(recordings, "__len__") or isinstance(recordings, str):
+            raise InputError("background is a list of (channels, time) arrays.")
+        if getattr(recordings, "ndim", 3) < 3 - (channels == 1) and recordings.dtype != object:
+            recordings = [recordings]
+        checked = [check_recording(x, channels, f"Background {i}") for i, x in enumerate(recordings)]
+        parts = [*self.background.stretches(), *(x.astype(np.float32) for x in checked)]
+        if parts := list({part.tobytes(): part for part in parts if part.size}.values()):
+            with torch.inference_mode(False):
+                values = torch.from_numpy(np.concatenate(parts, 1))
+                lengths = torch.tensor([part.shape[1] for part in parts])
+                self.background = Background(values, lengths).to(self.device)
+            self.forget_derived()
+
+    def spot(self, recording: Any) -> list[Event]:
+        """The gestures in a (channels, time) recording, in order."""
+        recording = check_recording(recording, self.inputs.shape[0], "The recording")
+        stream = self.stream()
+        return stream.push(recording) + stream.close()
+
+    def stream(self) -> "Stream":
+        """A stream to push steps into. It keeps to the model as it is now."""
+        from pplightning.methods.fewshot.spotting.stream import Stream  # Numba is slow to import
+
+        spotter = self.derived("spotter", self._spotter)
+        return Stream(spotter, self.classes.tolist(), copy.copy(self).predict_proba)
+
+    def _spotter(self) -> "Spotter":
+        from pplightning.methods.fewshot.spotting.spotter import Spotter
+
+        owners, steps = self.owners.cpu().numpy(), self.inputs.shape[1]
+        most = int(np.clip(_TEMPLATES // len(self.classes), 2, 32))
+        groups = (np.flatnonzero(owners == place) for place in range(len(self.classes)))
+        chosen = np.concatenate([group[::-1][:: -(-len(group) // most)] for group in groups])
+        raw = self.raw_examples()[chosen]
+        lengths = self.examples.features["length"].cpu().numpy()[chosen].astype(int)
+        takes = [
+            resampled(x, max(2, length or steps)).T.astype(float)
+            for x, length in zip(raw, lengths, strict=True)
+        ]
+        doubts = np.where(lengths[:, None] > 0, 1.0, _DOUBTS.get(steps, _USUAL_DOUBT))
+        self.predict_proba(raw[:1])  # so that no push has to wait for what this builds
+        return Spotter(takes, owners[chosen], doubts, [x.T for x in self.background.stretches()])
