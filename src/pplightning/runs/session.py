@@ -97,9 +97,9 @@ def _summarise(session: Session, outcome: Outcome) -> None:
             beside = "" if paper is None else f"  (paper: {format_metric(name, paper)})"
             lines[name] = format_metric(name, value) + beside
     lines["Folder"] = folder.shown(job.folder)
-    for label, name in (("Predictions", "predictions.csv"), ("Report", "report.html")):
+    for name in ("predictions.csv", "events.csv", "report.html"):
         if (job.folder / name).exists():
-            lines[label] = folder.shown(job.folder / name)
+            lines[Path(name).stem.title()] = folder.shown(job.folder / name)
     if outcome.next_command and job.group is None:
         lines["Try next"] = outcome.next_command
     console.print(Text(f"\n{outcome.title}: done in {session.record['seconds']:.0f} s", "bold"))

@@ -145,6 +145,8 @@ def _absolute(key: str, value: Any) -> Any:
         raise InputError(f"{'model' if key == 'checkpoint' else key} is empty. It needs a path.")
     if isinstance(value, list) and key in _SEVERAL_PATHS:
         return [_absolute(key, path) for path in value]
+    if (key, value) == ("input", "-"):  # standard input
+        return value
     return str(Path(str(value)).expanduser().absolute()) if type(value) in (str, int) else value
 
 

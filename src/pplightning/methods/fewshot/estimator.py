@@ -19,7 +19,8 @@ from pplightning.methods.fewshot.images import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.methods.fewshot.photos import PhotoExperts
 from pplightning.models import storage
-from pplightning.models.abilities import FillsGaps
+from pplightning.models.abilities import EventStream, FillsGaps, Spots
+from pplightning.models.events import Event
 
 _INPUTS: dict[str, Any] = {
     "sequences": SequenceInputs,
@@ -53,8 +54,14 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.kind, self.warp, self.steps = kind, warp, steps
         self.turns, self.weights = turns, weights
 
-    def fit(self, X: Any, y: Any, names: Sequence[str] | None = None) -> Self:
-        """Learn from scratch. `names`, such as file names, label the examples in explanations."""
+    def fit(
+        self, X: Any, y: Any, names: Sequence[str] | None = None, background: Any = None
+    ) -> Self:
+        """Learn from scratch. `names`, such as file names, label the examples in explanations.
+
+        `background` lists (channels, time) recordings of any length that hold no gesture. `spot`
+        and `stream` then ignore movement like theirs.
+        """
         if self.kind not in _INPUTS:
             raise InputError(f"kind is one of {', '.join(map(repr, _INPUTS))}, not {self.kind!r}.")
         if self.turns and self.kind == "sequences":
@@ -63,18 +70,24 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("weights is for kind='photos'.")
         given = self._plain_params().items()
         settings = {k: v for k, v in given if k != "kind" and v is not None and v is not False}
-        self.model_ = fit_experts(_INPUTS[self.kind].fitted(X), X, y, settings, names=names)
+        model = fit_experts(_INPUTS[self.kind].fitted(X), X, y, settings, names=names)
+        self.model_ = _with_background(model, background)
         if isinstance(self.model_, ImageExperts) and (hint := self.model_.advice('kind="photos"')):
             warnings.warn(hint, stacklevel=2)
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, names: Sequence[str] | None = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        names: Sequence[str] | None = None,
+        background: Any = None,
     ) -> Self:
         """Learn from more examples, of old classes or new. `classes` is not needed."""
         if not hasattr(self, "model_"):
-            return self.fit(X, y, names)
-        self.model_.partial_fit(X, y, names)
+            return self.fit(X, y, names, background)
+        _with_background(self.model_, background).partial_fit(X, y, names)
         return self
 
     def _plain_params(self) -> dict[str, Any]:
@@ -129,6 +142,14 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("restore fills sequences. For an image, use explain with a mask.")
         return model.restore(x, mask)
 
+    def spot(self, recording: Any) -> list[Event]:
+        """The gestures in a (channels, time) recording, in order."""
+        return _spotting(self._fitted).spot(recording)
+
+    def stream(self) -> EventStream:
+        """Spot live: `push(steps)` and `close()` return the events that have just been decided."""
+        return _spotting(self._fitted).stream()
+
     def add_class(self, label: Any, examples: Any) -> Self:
         """`partial_fit` with the examples of one new class."""
         self._fitted.add_class(label, examples)
@@ -143,3 +164,15 @@ class ExpertClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.three_d_array = True
         tags.input_tags.allow_nan = self.kind == "sequences"
         return tags
+
+
+def _spotting(model: FewShotExperts) -> Spots:
+    if not isinstance(model, Spots):
+        raise InputError("spot, stream and background are for sequences, not for images.")
+    return model
+
+
+def _with_background(model: FewShotExperts, background: Any) -> FewShotExperts:
+    if background is not None:
+        _spotting(model).add_background(background)
+    return model

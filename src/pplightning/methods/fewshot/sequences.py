@@ -13,11 +13,11 @@ from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.filters import constant
 from pplightning.inference.likelihoods import CorrelatedGaussian
 from pplightning.inputs.sequences import SequenceInputs, resampler
-from pplightning.methods.fewshot.spotting.experts import Spotting
 from pplightning.methods.fewshot.duration import Duration
 from pplightning.methods.fewshot.framing import Framed, Framing
 from pplightning.methods.fewshot.motifs import Motifs
 from pplightning.methods.fewshot.quantiles import quantiles
+from pplightning.methods.fewshot.spotting.experts import Spotting
 from pplightning.methods.fewshot.statistics import Statistics
 from pplightning.methods.fewshot.template import Template, aligner
 from pplightning.registry import Spec, register

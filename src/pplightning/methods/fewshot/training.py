@@ -10,6 +10,7 @@ from pplightning.methods.fewshot.classifier import FewShotExperts
 from pplightning.methods.fewshot.fitting import HeldOut
 from pplightning.methods.fewshot.images import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
+from pplightning.models.abilities import Spots
 from pplightning.models.classifier import Stored
 from pplightning.registry import Spec, build, register
 from pplightning.report.content import Table
@@ -47,6 +48,10 @@ class FewShot(DirectModel):
                 note += f" {unused:,} more are copies, or past the {model.MOST:,} kept a class."
         else:
             model, note = _extended(source, data)
+        if isinstance(model, Spots):
+            model.add_background(data.train.background)
+            if steps := sum(stretch.shape[-1] for stretch in data.train.background):
+                note += f" task=spot ignores movement like the {steps:,} steps of background."
         self.predictor = model
         self.findings.notes.append(note)
         if isinstance(model, ImageExperts):

@@ -65,7 +65,9 @@ class Spotting(FewShotExperts):
             raise InputError("background is a list of (channels, time) arrays.")
         if getattr(recordings, "ndim", 3) < 3 - (channels == 1) and recordings.dtype != object:
             recordings = [recordings]
-        checked = [check_recording(x, channels, f"Background {i}") for i, x in enumerate(recordings)]
+        checked = [
+            check_recording(x, channels, f"Background {i}") for i, x in enumerate(recordings)
+        ]
         parts = [*self.background.stretches(), *(x.astype(np.float32) for x in checked)]
         if parts := list({part.tobytes(): part for part in parts if part.size}.values()):
             with torch.inference_mode(False):

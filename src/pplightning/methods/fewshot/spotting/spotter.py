@@ -73,7 +73,9 @@ class Spotter:
         costs = self._peaks([_random_movement(gestures)])[0]
         chance = float(np.median(costs)) if len(costs) else 1.0
         own = own.clip(0.02 * chance, chance) if len(own) else np.array([0.5 * chance])
-        self.limit = min(SETTINGS.ceiling, np.median(own) ** (1 - SETTINGS.leniency) * chance ** SETTINGS.leniency)
+        self.limit = min(
+            SETTINGS.ceiling, np.median(own) ** (1 - SETTINGS.leniency) * chance**SETTINGS.leniency
+        )
         costs, windows, lengths = self._peaks(background)
         if len(costs) > 1:
             self.limit = min(self.limit, max(costs[1], SETTINGS.room * np.quantile(own, 0.9)))
@@ -100,7 +102,13 @@ class Spotter:
             for i in np.argsort(costs)[: np.isfinite(costs).sum()]:
                 if (part := taken[max(0, starts[i]) : ends[i]]).mean() < 0.25:
                     part[:] = True
-                    found.append((costs[i], binned(stretch, starts[i:i+1], ends[i:i+1])[0], ends[i] - starts[i]))
+                    found.append(
+                        (
+                            costs[i],
+                            binned(stretch, starts[i : i + 1], ends[i : i + 1])[0],
+                            ends[i] - starts[i],
+                        )
+                    )
         found.sort(key=lambda peak: peak[0])
         return tuple(np.array([peak[k] for peak in found]) for k in range(3))
 

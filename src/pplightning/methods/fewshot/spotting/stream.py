@@ -1,6 +1,5 @@
 """Deciding on events while the signal arrives."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -99,7 +98,10 @@ class Stream:
             found = Candidate(start, self._now, merits[i], spotter.by_class(costs[rows])[0])
             if found.clashes(*self._last) or np.isnan(self._steps(found)).mean() > 0.5:
                 continue
-            if spotter.decoys and spotter.decoys.costs(windows[rows], lengths[rows]).min() < costs[i].min():
+            if (
+                spotter.decoys
+                and spotter.decoys.costs(windows[rows], lengths[rows]).min() < costs[i].min()
+            ):
                 continue
             self._pending.append(found)
 
@@ -141,7 +143,10 @@ class Stream:
         if belief.max() < SETTINGS.sure * belief.sum():
             steps = bridged(self._steps(candidate).T)
             rests = (spotter.rests * steps.shape[1]).astype(int)
-            take = np.pad(steps, ((0, 0), rests), "edge").T * np.nan_to_num(spotter.scale, posinf=0) + spotter.centre
+            take = (
+                np.pad(steps, ((0, 0), rests), "edge").T * np.nan_to_num(spotter.scale, posinf=0)
+                + spotter.centre
+            )
             belief = belief * (self._classify([take.T])[0] + 1e-6)
         sure = belief.max() / belief.sum() / (1 + (costs.min() / spotter.limit) ** 8)
         start = max(candidate.start, self._last[1])

@@ -30,7 +30,9 @@ class Metric:
         if len(one):
             left = np.concatenate(list(map(_unexplained, shapes[one], shapes[other])))
             noise = left.T @ left / (np.square(left).sum() / features + 1e-9)
-            variances, axes = np.linalg.eigh(SETTINGS.covariance * noise + (1-SETTINGS.covariance) * np.eye(features))
+            variances, axes = np.linalg.eigh(
+                SETTINGS.covariance * noise + (1 - SETTINGS.covariance) * np.eye(features)
+            )
             self.mixing = (self.mixing @ (axes / np.sqrt(variances)) @ axes.T).astype(np.float32)
             wander = 0.08 * wander + np.square(levels[one] - levels[other]).mean(0)
         self.level_scale = np.sqrt(features * (wander + 0.3 * wander.mean())).astype(np.float32)
