@@ -54,8 +54,10 @@ def test_a_code_learns_the_mean_of_its_cluster():
         ({"latent_dim": 10**8}, "latent_dim"),
         ({"shape": (3, 50)}, "needs images"),
         ({"shape": 28}, "such as"),
+        ({"optimizer": {"betas": [2, 2]}}, "betas"),
+        ({"optimizer": {"clip": -1}}, "clip"),
     ],
 )
-def test_an_impossible_vae_is_refused_before_it_takes_any_memory(settings, cause):
+def test_an_impossible_vae_is_refused(settings, cause):
     with pytest.raises(pp.InputError, match=cause):
         pp.VAE(**settings)

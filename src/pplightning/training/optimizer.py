@@ -35,6 +35,10 @@ class Optimizer:
         for name in ("rate", "weight_decay", "warmup", "muon"):
             if not (isinstance(value := getattr(self, name), int | float) and value >= 0):
                 raise InputError(f"The optimizer's {name} must be 0 or more, not {value!r}.")
+        if len(self.betas) != 2 or not all(0 <= beta < 1 for beta in self.betas):
+            raise InputError(f"The optimizer's betas are two shares below 1, not {self.betas!r}.")
+        if self.clip is not None and not self.clip > 0:
+            raise InputError(f"The optimizer's clip must be above 0 or null, not {self.clip!r}.")
 
     def factor(self, step: int, steps: int | None) -> float:
         if steps is None:
