@@ -1,5 +1,6 @@
 """What only some models can do. A task asks for one of these, and any model that has it will do."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -28,6 +29,15 @@ class ChangesItsMind(Protocol):
 
     def imagining(self) -> Self:
         """The model under a generator that can draw an image which it is not being shown."""
+
+
+@runtime_checkable
+class Learns(Protocol):
+    """Is made of examples, which it holds as `exemplars`, with their `owners` and `names`."""
+
+    def partial_fit(self, x: Any, y: Any, names: Sequence[str] | None = None) -> Self: ...
+
+    def without(self, numbers: Sequence[int]) -> Self: ...
 
 
 @runtime_checkable

@@ -269,6 +269,10 @@ class GenerativeClassifier(Classifier):
 
     def read(self, observed: Observation, unknown: bool = True) -> Readout:
         solution = self.engine.solve(observed, at_rest=self.at_rest(observed))
+        return self.verdict(solution, observed, unknown)
+
+    def verdict(self, solution: Solution, observed: Observation, unknown: bool = True) -> Readout:
+        """What is read from where inference ended."""
         probabilities, energy = (
             self._probabilities(solution, observed),
             solution.free_energy.amin(1),

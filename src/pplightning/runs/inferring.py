@@ -11,6 +11,7 @@ from pplightning.registry import Spec, build
 from pplightning.report.content import Findings
 from pplightning.runs.session import Outcome, Session
 from pplightning.tasks.base import Context, Task
+from pplightning.tasks.serve import Serve
 
 if TYPE_CHECKING:
     from pplightning.data.module import Data
@@ -21,6 +22,12 @@ __all__ = ["infer", "methods", "tasks"]
 def infer(session: Session) -> Outcome:
     config = session.job.config
     task = build(config["task"], Task)
+    reading = {key: value for key, value in config["data"].items() if value is not None}
+    if config["checkpoint"] is None:
+        if not isinstance(task, Serve):
+            raise InputError("This command needs model=")
+        empty = task.run_empty(session.job.folder, reading) if ranks.rank() == 0 else Findings()
+        return Outcome("serve", empty)
     checkpoint = storage.read(config["checkpoint"])
     model = _with_inference(storage.restore(checkpoint).to(session.device), config["inference"])
     origin = checkpoint["pplightning"].get("run", {})
@@ -40,7 +47,8 @@ def infer(session: Session) -> Outcome:
         config["split"],
         config["report"],
         origin.get("name", "saved"),
-        {key: value for key, value in config["data"].items() if value is not None},
+        reading,
+        origin,
     )
     findings = task.run(context) if task.sharded or ranks.rank() == 0 else Findings()
     return Outcome(f"{config['task']['part']} with {origin.get('name', 'a saved model')}", findings)

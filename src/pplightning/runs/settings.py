@@ -44,7 +44,7 @@ _NEEDED: dict[str, Spec] = {
         "trainer.enable_progress_bar": bool,
     },
     "infer": {
-        "checkpoint": str,
+        "checkpoint": str | None,
         "input": str | list[str] | None,
         "split": Literal["val", "test"],
         "task": Spec,

@@ -34,6 +34,7 @@ class Context:
     figures: bool = True
     name: str = "model"
     reading: Spec = field(default_factory=dict)  # how to read `input`: data.time and the like
+    origin: Spec = field(default_factory=dict)  # what its checkpoint says of the model's run
 
     @property
     def model(self) -> Classifier:
