@@ -1,6 +1,7 @@
 """What the few-shot classifiers of all kinds of input share."""
 
 import copy
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -139,7 +140,13 @@ class FewShotExperts(GenerativeClassifier):
         return 1.5 * lowest[:, 0] - 0.5 * lowest[:, -1]
 
     def threshold_for(self, scores: Tensor) -> float:
-        return scores.quantile(0.95, interpolation="higher").item() + 1e-4
+        """Above 95% of the known inputs' scores, and further above the fewer there are."""
+        leeway = 2 * scores.std(correction=0) / len(scores)
+        return (scores.quantile(0.95, interpolation="higher") + leeway).item() + 1e-4
+
+    def threshold_below(self, strangers: Tensor) -> float:
+        """With one example a class: from each one's score under the other classes, if any."""
+        return strangers.median().item() if len(strangers) else math.inf
 
     def reasons(self, belief: Belief, look: Look) -> list[Picture]:
         from pplightning.methods.fewshot.figures import matches

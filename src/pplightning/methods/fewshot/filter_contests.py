@@ -15,12 +15,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from pplightning.inference.filters import constant
-from pplightning.networks.lanes import LANES, fma, load, splat, store, where_above
+from pplightning.networks.lanes import LANES, fma, load, product_tile, splat, store, where_above
 from pplightning.networks.threads import available_threads, run_on_threads
 
 FILTERS, TAPS = 8, 9  # in one contest; a block holds `LANES` contests of one scale
 _MIXED = 8  # channels that a contest adds up, at most
 _SAMPLES = 16  # that a thread takes at a time
+_respond = product_tile(FILTERS, transposed=False)
 
 
 @lru_cache(16)
@@ -35,7 +36,12 @@ def blocks(channels: int, steps: int, repeats: int) -> tuple[np.ndarray, np.ndar
     shape = (len(kinds), channels, LANES)
     counts = (min(channels, _MIXED) + 1) ** random.random((len(kinds), 1, LANES))
     mixes = (random.random(shape).argsort(1) + 1 <= counts) * random.choice([-1, 1], shape)
-    return kinds, mixes.astype(np.float32), filters.reshape(len(kinds), -1, LANES).astype("f4")
+    return kinds, _aligned(mixes), _aligned(filters.swapaxes(1, 2))
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A float32 copy in torch's memory, where no row of lanes straddles two cache lines."""
+    return torch.empty(array.shape, dtype=torch.float32).copy_(torch.from_numpy(array)).numpy()
 
 
 def contests(values: Tensor, repeats: int = 1) -> Tensor:
@@ -61,7 +67,9 @@ def convolved(values: Tensor, repeats: int) -> Tensor:
         reach = TAPS // 2 * spacing
         padding = (reach + spacing // 2, reach + (spacing - 1) // 2)
         smooth = functional.avg_pool1d(functional.pad(mix.T @ signals[slopes], padding), spacing, 1)
-        z = functional.conv1d(smooth, taps.T.reshape(-1, 1, TAPS), dilation=spacing, groups=LANES)
+        z = functional.conv1d(
+            smooth, taps.transpose(0, 2).reshape(-1, 1, TAPS), dilation=spacing, groups=LANES
+        )
         z = z.unflatten(1, (LANES, FILTERS))
         won, lost = z.clamp(min=0) * (z == z.amax(2, True)), z == z.amin(2, True)
         found.append(torch.cat([won.sum(3), lost.sum(3)], 2).mT)
@@ -72,26 +80,31 @@ def compiled(values: Tensor, repeats: int) -> Tensor:
     """The same on the CPU, many times faster."""
     x = values.contiguous().numpy()
     kinds, mixes, filters = blocks(x.shape[1], x.shape[2], repeats)
-    found = np.zeros((len(x), len(kinds), 2 * FILTERS, LANES), np.float32)
+    found = values.new_zeros(len(x), len(kinds), 2 * FILTERS, LANES)
     tasks = iter(range(0, len(x), _SAMPLES))
 
     def work() -> None:
+        # Room for the signal between zeros, before and after smoothing, and for the responses.
+        room = values.new_zeros(3, 4 * x.shape[2], LANES).numpy()
         for first in tasks:
             rows = slice(first, first + _SAMPLES)
-            _compete(x[rows], kinds, mixes, filters, found[rows])
+            _compete(x[rows], kinds, mixes, filters, room, found.numpy()[rows])
 
     run_on_threads(work, min(available_threads(), 1 + len(x) // _SAMPLES))
-    return torch.from_numpy(found)
+    return found
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 def _compete(
-    x: np.ndarray, kinds: np.ndarray, mixes: np.ndarray, filters: np.ndarray, found: np.ndarray
+    x: np.ndarray,
+    kinds: np.ndarray,
+    mixes: np.ndarray,
+    filters: np.ndarray,
+    room: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     steps, zero, one = x.shape[2], splat(np.float32(0)), splat(np.float32(1))
-    start = 2 * steps  # the signal lies between zeros
-    mixed = np.zeros((5 * steps, LANES), np.float32)
-    smooth, responses = np.zeros_like(mixed), np.zeros((FILTERS, LANES), np.float32)
+    start, mixed, smooth, responses = 3 * steps // 2, room[0], room[1], room[2]
     for sample in range(len(x)):
         for block in range(len(kinds)):
             spacing, slopes = kinds[block]
@@ -113,11 +126,9 @@ def _compete(
 
             for t in range(start - reach, start - reach + steps):
                 highest, lowest = splat(np.float32(-np.inf)), splat(np.float32(np.inf))
+                _respond(responses, taps, smooth[t : t + TAPS * spacing : spacing], 0)
                 for k in range(FILTERS):
-                    z = zero
-                    for j in range(TAPS):
-                        z = fma(load(smooth, t + j * spacing), load(taps, k * TAPS + j), z)
-                    store(responses, k, z)
+                    z = load(responses, k)
                     highest = where_above(z, highest, z, highest)
                     lowest = where_above(lowest, z, z, lowest)
                 won = where_above(highest, zero, highest, zero)

@@ -1,7 +1,7 @@
 """Fitting few-shot experts: everything comes from the labelled examples alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from pplightning.errors import InputError
 from pplightning.inference import Observation, Solution
-from pplightning.inference.belief import map_tensors
 from pplightning.inference.free_energy import total
 from pplightning.methods.fewshot.precisions import fitted_factors
 from pplightning.models.calibration import Calibration
@@ -84,15 +83,16 @@ def learnt(
 
     def holding(some: Tensor, choice: Spec) -> M:
         known = [names[number] for number in chosen[some.cpu().numpy()]]
-        return base.holding(examples[some], owners[some], classes, known, choice)
+        present, places = owners[some].unique(return_inverse=True)
+        return base.holding(examples[some], places, classes[present.cpu().numpy()], known, choice)
 
     everyone = owners >= 0
     choices = [c for c in base.CHOICES if not c.keys() & base.asked["settings"].keys()] or [{}]
     if not (folds := _folds(owners)):
-        return _one_shot(holding(everyone, choices[0]))
+        return _one_shot(lambda some: holding(some, choices[0]), examples, owners)
     numbers = torch.cat([held.nonzero()[:, 0] for held in folds])
     trials = []
-    for choice in choices:
+    for choice in choices if len(owners) <= _HELD_OUT else choices[:1]:  # many examples need none
         parts = [part for held in folds for part in _solved(holding(~held, choice), examples[held])]
         energies = torch.cat([torch.stack([*s.energies.values()], 2) for _, _, s in parts])
         factors, loss = fitted_factors(energies, owners[numbers], base.SPREAD)
@@ -147,16 +147,21 @@ def _folds(owners: Tensor) -> list[Tensor]:
     return folds
 
 
-def _one_shot(model: M) -> M:
-    """With nothing to hold out, be less sure, and call unknown what is as far as another class."""
-    _, own, solution = _solved(model, model.examples[: min(_HELD_OUT, model.chunk)])[0]
-    factors = dict.fromkeys(solution.energies, _ONE_SHOT)
-    _reweigh(model, factors)
-    solution = _reweighed(solution, factors)
-    threshold = math.inf
-    if len(model.classes) > 2:
-        others = solution.free_energy.argsort(1)[:, 1:]
-        solution = map_tensors(lambda t: t.gather(1, others) if t.ndim == 2 else t, solution)
-        threshold = model.strangeness(solution, own).median().item()
-    model.calibration = Calibration(threshold=threshold)
+def _one_shot(holding: Callable[[Tensor], M], examples: Observation, owners: Tensor) -> M:
+    """With no example to hold out, be less sure, and hold out whole classes as strangers."""
+
+    def unsure(some: Tensor) -> M:
+        model = holding(some)
+        _reweigh(model, dict.fromkeys(model.usual_precisions(), _ONE_SHOT))
+        return model
+
+    scores = [examples.values.new_zeros(0)]
+    for fold in range(min(_FOLDS, len(owners)) if len(owners) > 1 else 0):
+        held = (owners % _FOLDS == fold) & (owners < _HELD_OUT)
+        parts = _solved(unsure(~held), examples[held])
+        scores += [twin.strangeness(solution, some) for twin, some, solution in parts]
+        if len(owners) > _HELD_OUT // _FOLDS:
+            break  # one fold has strangers enough
+    model = unsure(owners >= 0)
+    model.calibration = Calibration(threshold=model.threshold_below(torch.cat(scores)))
     return model

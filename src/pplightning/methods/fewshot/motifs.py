@@ -15,7 +15,7 @@ class Motifs(Term):
     """
 
     constant = True
-    _SHARES, _POINTS, _EXEMPLARS = (0.08, 0.25), 10, 32
+    _SHARES, _POINTS, _DENSITY, _EXEMPLARS = (0.08, 0.25), 8, 4, 32
 
     def __init__(self, groups: list[Tensor], level: float, floor: float) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class Motifs(Term):
         for width in self.widths:
             pool = torch.tensor(resampler(width, min(width, self._POINTS))).to(like)
             self.pools[width] = pool - (1 - level) * pool.mean(1, keepdim=True)
-            banks = (self._cut(x, width, 8).flatten(0, 1) for x in self.groups)
+            banks = (self._cut(x, width, self._DENSITY).flatten(0, 1) for x in self.groups)
             self.banks[width] = [(-2 * bank.T, bank.square().sum(1)) for bank in banks]
 
     @staticmethod
@@ -71,9 +71,9 @@ class Motifs(Term):
         windows, own = self._cut(x, width, 16), self._windows(x, width, 16)
         starts = range(0, x.shape[2] - width + 1, max(1, width // 16))
         for label in state.hypotheses.unique().tolist():
-            directions, norms = self.banks[width][label]
-            stock = self._windows(self.groups[label], width, 8).flatten(0, 1)
-            found = stock[(windows @ directions + norms).argmin(2)]
+            stock = self._windows(self.groups[label], width, 16).flatten(0, 1)
+            bank = self._cut(self.groups[label], width, 16).flatten(0, 1)
+            found = stock[(bank.square().sum(1) - 2 * windows @ bank.T).argmin(2)]
             found = found + (own - found).mean(3, keepdim=True)
             chosen = (state.hypotheses == label)[..., None, None]
             for first, window in zip(starts, found.unbind(1), strict=True):

@@ -1,5 +1,6 @@
 """Few-shot experts of sequences."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pplightning.inference import Deformation, Observation, State, Term
+from pplightning.inference import Deformation, Observation, Solution, State, Term
 from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.filters import constant
 from pplightning.inference.likelihoods import CorrelatedGaussian
@@ -16,6 +17,7 @@ from pplightning.inputs.sequences import SequenceInputs, resampler
 from pplightning.methods.fewshot.duration import Duration
 from pplightning.methods.fewshot.framing import Framed, Framing
 from pplightning.methods.fewshot.motifs import Motifs
+from pplightning.methods.fewshot.novelty import Novelty
 from pplightning.methods.fewshot.quantiles import quantiles
 from pplightning.methods.fewshot.spotting.experts import Spotting
 from pplightning.methods.fewshot.statistics import Statistics
@@ -23,6 +25,7 @@ from pplightning.methods.fewshot.template import Template, aligner
 from pplightning.registry import Spec, register
 
 _SIBLINGS = 8
+_STRICTEST, _LAXEST = -3.5, -2.4  # thresholds of the unknown score, with one example a class
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Settings:
     channel_map: float = 0.0  # the spread of a linear map of the channels
     steps: int = 2
     bank: int = 2048  # stored predictions a class, at most
-    survivors: int = 3  # classes that are refined
+    survivors: int = 2  # classes that are refined
     refined: int = 3  # exemplars in each of them
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
     template: float = 2.5  # the usual precisions of the terms
@@ -42,8 +45,6 @@ class Settings:
     patterns: float = 2.5
     quantiles: float = 1.8
     duration: float = 0.5
-    ridge: float = 0.03
-    repeats: int = 1
     covariance: float = 4.0  # the weight of the examples' own differences in the noise
 
 
@@ -59,7 +60,8 @@ def _resampling(length: int, steps: int) -> Tensor:
 
 @register("sequence_experts")
 class SequenceExperts(Spotting):
-    """F = template + motifs + rhythm, weighted. The template mixes time-warped exemplars.
+    """A class explains a sequence whole (template), piece by piece (motifs), by its statistics
+    (patterns and quantiles) and by its length (duration). All but the last see it framed.
 
     The template's noise is correlated. Its covariance comes from what is left when examples of a
     class are aligned, and so do `noise`, its size, and `drift`, how far levels wander.
@@ -142,20 +144,43 @@ class SequenceExperts(Spotting):
             overlap=settings.overlap,
             floor=1,
         )
+        # More examples bear more filters, and a less linear use of them.
+        patterns = partial(contests, repeats=min(3, 1 + self.shots // 8))
+        bend = 0.3 * self.shots / (self.shots + 12)
         terms = {
             "template": template,
             "motifs": Motifs(groups, level, floor),
-            "patterns": Statistics(
-                partial(contests, repeats=settings.repeats),
-                exemplars,
-                self.owners,
-                0.05,
-                settings.ridge,
-            ),
-            "quantiles": Statistics(quantiles, exemplars, self.owners, 0.5, settings.ridge),
+            "patterns": Statistics(patterns, exemplars, self.owners, bend),
+            "quantiles": Statistics(quantiles, exemplars, self.owners, 0.5),
         }
         framed = {name: Framed(term, framing) for name, term in terms.items()}
         return {**framed, "duration": Duration(self.examples.features["length"], self.owners)}
+
+    def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
+        """High for a novel input whose best explanation is poor, and hardly ahead of the next."""
+        terms: Any = self.engine.terms
+        template, framed = terms["template"].term, terms["template"].framing(observed)
+        best = solution.state.keep(solution.free_energy.argmin(1, keepdim=True))
+        view = self._view(framed)
+        error = view.error(template.mixed(best, framed))[:, 0]
+        ours, constant = (
+            e.var(2).mean(1) + 1e-4 for e in (error, view.masked(view.values[:, None])[:, 0])
+        )
+        fit = (ours / constant).log() + terms["motifs"].term.energy(best, framed)[:, 0]
+        lowest = solution.free_energy.topk(min(2, len(self.classes)), largest=False).values
+        lead = (lowest[:, -1] - lowest[:, 0]) / sum(self.inference.precisions.values())
+        novelty = self.derived("novelty", lambda: Novelty(terms["patterns"].term, self.exemplars))
+        return novelty(observed, framed) + 0.3 * fit - 0.6 * lead
+
+    def threshold_for(self, scores: Tensor) -> float:
+        """A few examples may agree by chance, so leave room: a factor and an amount of error."""
+        count = len(scores)
+        return float(
+            np.logaddexp(super().threshold_for(scores) + 0.6 / count, math.log(0.015 / count))
+        )
+
+    def threshold_below(self, strangers: Tensor) -> float:
+        return min(max(super().threshold_below(strangers) - 0.2, _STRICTEST), _LAXEST)
 
     def _plain_covariance(self) -> Tensor:
         """White noise, plus an offset for each channel."""

@@ -13,6 +13,7 @@ from pplightning.methods.fewshot.fitting import kept
 
 _EXAMPLES = 2048  # at most, since the regression's time grows with their cube
 _FLOOR = 0.1  # added to each statistic's variance within classes
+_RIDGE = 0.03  # where the examples lie about 1 from their centre
 _STRETCHES, _PIECES = 8, 64  # the most that an account cuts a channel, and a sample, into
 
 
@@ -30,7 +31,6 @@ class Statistics(ClassTerm):
         exemplars: Tensor,
         owners: Tensor,
         bend: float,
-        ridge: float,
     ) -> None:
         super().__init__()
         classes = int(owners.max()) + 1
@@ -40,7 +40,7 @@ class Statistics(ClassTerm):
         members = functional.one_hot(self.owners).to(found)
         averages = (members / members.sum(0)).T
 
-        self.centre = found.mean(0)
+        self.found, self.centre = found, found.mean(0)
         spread = (found - self.centre).square().mean(0).sqrt()
         self.scale = 1 / (spread + 1e-5)
         squashed = ((found - self.centre) * self.scale).tanh()
@@ -51,7 +51,7 @@ class Statistics(ClassTerm):
         self.norms = self.stored.square().sum(1)
 
         gram = self._kernel(self.stored).cpu().double()  # not every device has float64
-        gram += 1 / bend + ridge * torch.eye(len(gram))
+        gram += 1 / bend + _RIDGE * torch.eye(len(gram))
         targets = members.cpu().double() - 1 / classes
         shares = torch.linalg.solve(gram, targets)
         self.shares, self.base = shares.to(found), (shares.sum(0) / bend).to(found)
@@ -62,20 +62,18 @@ class Statistics(ClassTerm):
         apart += torch.linalg.vector_norm(weighted, dim=1, keepdim=True).square()
         return torch.expm1(apart * (-self.bend / 2)) / self.bend
 
-    def _likeness(self, values: Tensor) -> Tensor:
-        return self._kernel(
-            (self.describe(values) - self.centre).mul_(self.scale).tanh_().mul_(self.weights)
-        )
+    def _likeness(self, found: Tensor) -> Tensor:
+        return self._kernel((found - self.centre).mul_(self.scale).tanh_().mul_(self.weights))
 
     def _energies(self, likeness: Tensor) -> Tensor:
         return -(likeness @ self.shares + self.base)
 
-    def likeness(self, observed: Observation) -> Tensor:
-        return observed.once((self, "likeness"), lambda: self._likeness(observed.values))
+    def described(self, observed: Observation) -> Tensor:
+        return observed.once(self.describe, lambda: self.describe(observed.values))
 
     def energies(self, observed: Observation) -> Tensor:
         """A line across a gap has the wrong statistics, so they count less the more is missing."""
-        energies = self._energies(self.likeness(observed))
+        energies = self._energies(self._likeness(self.described(observed)))
         if observed.mask is None:
             return energies
         return energies * observed.mask.float().mean((1, 2))[:, None] ** 4
@@ -85,7 +83,7 @@ class Statistics(ClassTerm):
 
         That is found by flattening each stretch of each channel in turn.
         """
-        x, likeness = observed.values, self.likeness(observed)
+        x, likeness = observed.values, self._likeness(self.described(observed))
         channels, steps = x.shape[1:]
         count = max(1, min(_STRETCHES, _PIECES // channels))
         edges = [steps * place // count for place in range(count + 1)]
@@ -94,7 +92,7 @@ class Statistics(ClassTerm):
             for first, end in pairwise(edges):
                 flat = x.clone()
                 flat[:, channel, first:end] = x[:, channel, first:end].mean(1, keepdim=True)
-                cost = whole - self._energies(self._likeness(flat))
+                cost = whole - self._energies(self._likeness(self.describe(flat)))
                 cost = (cost - cost.amin(1, keepdim=True)).gather(1, state.hypotheses)
                 error[:, :, channel, first:end] = (cost / (end - first)).sqrt()[..., None]
         own = self.owners == state.hypotheses[..., None]

@@ -147,6 +147,12 @@ class Template(Term):
         """A prediction in the exemplars' layout, in the input's."""
         return prediction
 
+    def mixed(self, state: State, observed: Observation) -> Tensor:
+        """Each class's explanation of the view: (sample, class, *view)."""
+        weights = self._mixture(state, observed)[1]
+        each = self.predict(state, observed).unflatten(1, weights.shape[1:])
+        return torch.einsum("sce,sce...->sc...", weights, each)
+
     def account(self, state: State, observed: Observation) -> Account:
         weights = self._mixture(state, observed)[1]
         each = self.full_size.predict(self._singly(state), observed).unflatten(1, weights.shape[1:])
