@@ -27,16 +27,19 @@ class Motifs(Term):
         for width in self.widths:
             pool = torch.tensor(resampler(width, min(width, self._POINTS))).to(like)
             self.pools[width] = pool - (1 - level) * pool.mean(1, keepdim=True)
-            banks = (self._cut(x, width, self._DENSITY).flatten(0, 1) for x in self.groups)
+            banks = (
+                self._cut(x, width, max(1, width // self._DENSITY)).flatten(0, 1)
+                for x in self.groups
+            )
             self.banks[width] = [(-2 * bank.T, bank.square().sum(1)) for bank in banks]
 
     @staticmethod
-    def _windows(values: Tensor, width: int, density: int) -> Tensor:
-        """`density` windows start within each window's length: (n, window, channel, width)."""
-        return values.unfold(2, width, max(1, width // density)).transpose(1, 2)
+    def _windows(values: Tensor, width: int, stride: int) -> Tensor:
+        """(sample, window, channel, width)."""
+        return values.unfold(2, width, stride).transpose(1, 2)
 
-    def _cut(self, values: Tensor, width: int, density: int) -> Tensor:
-        return (self._windows(values, width, density) @ self.pools[width]).flatten(2)
+    def _cut(self, values: Tensor, width: int, stride: int) -> Tensor:
+        return (self._windows(values, width, stride) @ self.pools[width]).flatten(2)
 
     def energy(self, state: State, observed: Observation) -> Tensor:
         labels, each = state.hypotheses.flatten(), state.hypotheses.shape[1]
@@ -46,7 +49,8 @@ class Motifs(Term):
         )
         samples, total = order // each, labels.new_zeros(len(labels), dtype=torch.float)
         for width, banks in self.banks.items():
-            windows = self._cut(observed.values, width, 2)
+            stride = 2 * max(1, width // self._DENSITY)
+            windows = self._cut(observed.values, width, stride)
             nearest = torch.cat(
                 [
                     torch.addmm(banks[label][1], group.flatten(0, 1), banks[label][0]).amin(1)
@@ -58,7 +62,7 @@ class Motifs(Term):
             if observed.mask is None:
                 total[order] += surprise.mean(1)
             else:
-                seen = functional.avg_pool1d(observed.mask.float(), width, max(1, width // 2))
+                seen = functional.avg_pool1d(observed.mask.float(), width, stride)
                 weight = (seen**8 + 1e-6).mean(1)[samples]  # near zero where it overlaps a gap
                 total[order] += (surprise * weight).sum(1) / weight.sum(1)
         return (total / len(self.banks)).view(-1, each)
@@ -68,11 +72,12 @@ class Motifs(Term):
         width, x = self.widths[-1], observed.values
         total = x.new_zeros(*state.hypotheses.shape, *x.shape[1:])
         cover = x.new_zeros(x.shape[2])
-        windows, own = self._cut(x, width, 16), self._windows(x, width, 16)
-        starts = range(0, x.shape[2] - width + 1, max(1, width // 16))
+        stride = max(1, width // 16)
+        windows, own = self._cut(x, width, stride), self._windows(x, width, stride)
+        starts = range(0, x.shape[2] - width + 1, stride)
         for label in state.hypotheses.unique().tolist():
-            stock = self._windows(self.groups[label], width, 16).flatten(0, 1)
-            bank = self._cut(self.groups[label], width, 16).flatten(0, 1)
+            stock = self._windows(self.groups[label], width, stride).flatten(0, 1)
+            bank = self._cut(self.groups[label], width, stride).flatten(0, 1)
             found = stock[(bank.square().sum(1) - 2 * windows @ bank.T).argmin(2)]
             found = found + (own - found).mean(3, keepdim=True)
             chosen = (state.hypotheses == label)[..., None, None]
