@@ -26,6 +26,7 @@ def test_every_experiment_composes_and_builds_its_model(path):
             del cfg["hydra"]
         config = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     assert config["name"] == path.stem
+    assert config["few_shot"] or config["model"]["part"] != "few_shot"
     sequences = re.match("egem|lstm|nearest", path.stem) is not None
     data, extras = MNISTSample(rows=sequences, shots=2), {}
     if "pretrain" in config:
@@ -59,7 +60,7 @@ def test_the_summary_suggests_a_command_that_works(tmp_path):
     vae = ("experiment=vae_mnist", "data=mnist_sample", "trainer.max_epochs=1", *QUIET)
     output = Command("train", *vae, "trainer.limit_train_batches=1", cwd=place).succeeds()
     (run,) = (place / "outputs").iterdir()
-    suggested = re.search(r"Try next +python train.py (.*)", output)[1].split()
+    suggested = re.search(r"To classify +python train.py (.*)", output)[1].split()
     assert suggested == ["experiment=latent_mnist", f"vae=outputs/{run.name}"]
     quick = ("data=mnist_sample", "trainer.max_epochs=1", "score=[]", *QUIET)
     Command("train", *suggested, *quick, cwd=place).succeeds()

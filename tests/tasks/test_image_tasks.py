@@ -87,7 +87,7 @@ def test_a_vae_draws_walks_and_shows_its_codes(demo_run, tmp_path, digits, stage
     infer(tmp_path / "b", model, "task=latents").succeeds()
     table = rows(tmp_path / "b/latents.csv")
     assert [int(row["label"]) for row in table] == digits[1].tolist()
-    assert float(table[7]["z2"]) == pytest.approx(vae.encode(digits[0][7:8])[0, 2], abs=1e-4)
+    assert float(table[7]["z2"]) == pytest.approx(vae.encode(digits[0][7:8])[0, 2].item(), abs=1e-4)
     assert (tmp_path / "a/figures/walk.png").exists() and (
         tmp_path / "b/figures/latents.png"
     ).exists()

@@ -28,6 +28,11 @@ def test_restore_fills_a_files_gaps(experts_run, tmp_path):
     infer(tmp_path / "out", f"model={experts_run}", "task=restore", "input=gaps.csv").succeeds()
     restored = read_sequences(str(tmp_path / "out/restored.csv"))
     assert restored.labels.tolist() == y.tolist()
+    assert [row["time"] for row in rows(tmp_path / "out/restored.csv")[:3]] == [
+        "0.0",
+        "0.02",
+        "0.04",
+    ]
     for found, whole in zip(restored.x, x, strict=True):
         assert np.sqrt(np.mean((found - whole) ** 2)) < 0.12
 
@@ -79,3 +84,20 @@ def test_a_folder_of_images_trains_experts_and_other_models(tmp_path, digits):
         "no labels"
     )
     train(tmp_path / "x", "experiment=experts").fails("needs data.train=")
+
+
+def test_a_run_says_what_it_read_and_reviews_its_examples(tmp_path):
+    x, y = gestures(4)
+    y[0] = "swipe"
+    text = long_csv(x, y).replace("\n", ",7\n").replace("y,7", "y,trial")
+    (tmp_path / "a.csv").write_text(text)
+    output = train(run := tmp_path / "run", "experiment=experts", "data.train=a.csv").succeeds()
+    page = (run / "report.html").read_text(encoding="utf-8")
+    for said in ("circle (3)", "Channels: x, y", "Left out the column trial"):
+        assert output.count(said) == 1 and said in page
+    assert "Held-out accuracy by class" in page and '<th scope="row">s0</th><td>swipe</td>' in page
+    assert {"held_out.png", "suspects.png", "accounts.png"} <= {p.name for p in run.rglob("*.png")}
+
+    (tmp_path / "upper.csv").write_text(long_csv(x, np.char.upper(y)))
+    output = infer(tmp_path / "out", f"model={run}", "input=upper.csv", "report=false").succeeds()
+    assert "No label matches" in output and "'SWIPE'" in output

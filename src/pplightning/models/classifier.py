@@ -95,7 +95,7 @@ class Stored(nn.Module):
                     setattr(holder, name, value)
             yield
 
-    def portraits(self, x: Any, targets: np.ndarray | None) -> list["Picture"]:
+    def portraits(self, x: Any, targets: np.ndarray) -> list["Picture"]:
         """Figures of what the model has learnt, for its run's report, given samples to show."""
         return []
 

@@ -28,6 +28,13 @@ class Session:
     device: torch.device
     tracker: Tracker = field(default_factory=Tracker)
     record: dict[str, Any] = field(default_factory=dict)
+    said: list[str] = field(default_factory=list)
+
+    def say(self, notes: list[str]) -> None:
+        """Print now what the summary would otherwise print in the end."""
+        self.said += notes
+        if notes and ranks.rank() == 0:
+            print(*notes, sep="\n", flush=True)
 
     def publish(
         self, place: Path, title: str, findings: Findings, published: dict[str, float]
@@ -54,7 +61,7 @@ class Outcome:
     title: str
     findings: Findings
     published: dict[str, float] = field(default_factory=dict)  # a paper's figures
-    next_command: str | None = None
+    next_commands: dict[str, str] = field(default_factory=dict)
 
 
 def execute(job: Job) -> None:
@@ -100,10 +107,11 @@ def _summarise(session: Session, outcome: Outcome) -> None:
     for name in ("predictions.csv", "events.csv", "report.html"):
         if (job.folder / name).exists():
             lines[Path(name).stem.title()] = folder.shown(job.folder / name)
-    if outcome.next_command and job.group is None:
-        lines["Try next"] = outcome.next_command
+    if job.group is None:
+        lines |= outcome.next_commands
     console.print(Text(f"\n{outcome.title}: done in {session.record['seconds']:.0f} s", "bold"))
     for note in outcome.findings.notes:
-        console.print(Text(f"  {note}"))
+        if note not in session.said:
+            console.print(Text(f"  {note}"))
     for label, text in lines.items():
         console.print(Text.assemble((f"  {label:<{max(map(len, lines))}}  ", "cyan"), text))

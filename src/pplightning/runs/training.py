@@ -1,33 +1,37 @@
 """What train.py does: fit each stage, then score and show the stored model."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from pplightning import ranks, tasks
 from pplightning.data.catalog import open_data
 from pplightning.data.module import Data
+from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.methods import training
-from pplightning.methods.thesis.vae import LatentReadout
 from pplightning.models import storage
+from pplightning.models.abilities import ChangesItsMind, Draws
+from pplightning.models.calibration import Calibration
 from pplightning.models.classifier import Classifier, GenerativeClassifier, Stored
 from pplightning.registry import Spec, build
 from pplightning.report import charts
 from pplightning.report.content import Findings, Picture
 from pplightning.runs.fitting import fit
-from pplightning.runs.folder import argument
+from pplightning.runs.folder import argument, shell_words
+from pplightning.runs.job import Job
 from pplightning.runs.published import published
 from pplightning.runs.session import Outcome, Session
-from pplightning.tasks import gallery
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.classify import Classify
-from pplightning.training.module import DirectModel, TrainedModel, build_model
+from pplightning.training.module import TrainedModel, build_model
 
 __all__ = ["tasks", "train", "training"]
+
+_CALIBRATING = 1000  # validation samples, at most
 
 
 def train(session: Session) -> Outcome:
@@ -36,7 +40,7 @@ def train(session: Session) -> Outcome:
     data.prepare_data()  # on every rank: a collective would time out during a slow download
 
     if not config.get("extend"):
-        _ = data.train, data.test  # a file that cannot be read is refused before any training
+        session.say(_what_was_read(data))  # so a misread shows before any training
     extras: dict[str, Stored] = {}
     background = Findings()
     if source := config.get(job.source_key or ""):
@@ -45,18 +49,16 @@ def train(session: Session) -> Outcome:
         extras["source"], background = _pretrain(session, data)
     model, findings = _stage(session, data, job.folder, config["model"], config["trainer"], extras)
 
-    results = Findings()
-    if isinstance(model, Classifier):
-        results = _evaluate(session, model, data)
+    results = _evaluate(session, model, data)
     scored = dict(results.metrics)  # by full inference, unlike the fit's own validation
     results.add(findings)
     results.metrics |= scored
     results.pictures += background.pictures
+    results.notes[:0] = _what_was_read(data)
     if ranks.rank() == 0:
         session.tracker.keep(storage.locate(job.folder))
-    return Outcome(
-        config["name"], results, published(config), _next_command(session, model, bool(data.test))
-    )
+    commands = _next_commands(job, model, bool(data.test))
+    return Outcome(config["name"], results, published(config), commands)
 
 
 def _pretrain(session: Session, data: Data) -> tuple[Stored, Findings]:
@@ -102,7 +104,11 @@ def _stage(
         recorder = fit(session, module, module.for_run(data), folder, settings, stage)
         history = recorder.history
         findings.metrics |= {name: v for name, v in recorder.best.items() if "/" in name}
-    elif isinstance(module, DirectModel) and ranks.rank() == 0:
+        # A few-shot fit may take nothing from other labelled data.
+        if isinstance(module.predictor, Classifier) and data.shots is None and ranks.rank() == 0:
+            best = storage.as_classifier(storage.restore(storage.read(folder)), folder)
+            _calibrate(best.to(session.device), data.val, folder, origin)
+    elif ranks.rank() == 0:
         for name in ("best.ckpt", "last.ckpt"):
             storage.save(module.predictor, folder / "checkpoints" / name, origin)
     ranks.from_first(None)
@@ -113,38 +119,62 @@ def _stage(
             findings.pictures.append(
                 Picture("curves", "Training", caption, [charts.curves(history)])
             )
-        findings.pictures[:0] = gallery.portraits(model, data.val or data.train)
+        shown = data.val or data.train
+        findings.pictures[:0] = model.portraits(shown.x, shown.targets(data.classes))
     return model, findings
 
 
-def _evaluate(session: Session, model: Classifier, data: Data) -> Findings:
+def _calibrate(model: Classifier, held: Split, folder: Path, origin: Spec) -> None:
+    """Fit the best epoch's confidence on validation samples, and store it with that epoch."""
+    known = np.flatnonzero((targets := held.targets(model.classes)) >= 0)
+    if len(chosen := np.sort(np.random.default_rng(0).permutation(known)[:_CALIBRATING])):
+        model.calibration = Calibration()
+        model.calibrate(held[chosen].x, model.classes[targets[chosen]])
+        storage.write(storage.read(folder) | storage.header(model, origin), storage.locate(folder))
+
+
+def _what_was_read(data: Data) -> list[str]:
+    notes = list(data.train.notes)
+    if notes and data.val:
+        notes.append(f"{len(data.train):,} are for training, and {len(data.val):,} for validation.")
+    return notes + [note for note in (data.test.notes if data.test else ()) if note not in notes]
+
+
+def _evaluate(session: Session, model: Stored, data: Data) -> Findings:
     config, findings = session.job.config, Findings()
     context = Context(
         model, session.job.folder, lambda: data, figures=config["report"], name=config["name"]
     )
     for split in config["score"]:
-        if split not in ("val", "test"):
-            raise InputError(f"score lists val and test, not {split!r}.")
-        if getattr(data, split):
+        if isinstance(model, Classifier) and getattr(data, split):
             drawn = config["report"] and split == config["score"][-1]
             findings.add(
                 Classify(config["compare"]).run(replace(context, split=split, figures=drawn))
             )
-    if config["report"] and ranks.rank() == 0 and "test" in config["score"] and data.test:
+    if config["report"] and ranks.rank() == 0 and "test" in config["score"]:
         for spec in config["show"]:
-            findings.add(build(spec, Task).run(context))
+            task = build(spec, Task)
+            try:
+                findings.add(task.run(context.of_any_split()))
+            except (
+                InputError
+            ) as error:  # a figure that does not suit the data must not cost the run
+                findings.notes.append(f"The report has no {spec['part']}: {error}")
     return findings
 
 
-def _next_command(session: Session, model: Stored, has_test: bool) -> str:
-    job = session.job
-    if not isinstance(model, Classifier):
-        experiment = job.config["name"].replace("vae_", "latent_")
-        return f"{job.program} experiment={experiment} {argument('vae', job.folder)}"
+def _next_commands(job: Job, model: Stored, has_test: bool) -> dict[str, str]:
     command = f"{job.sibling('infer')} {argument('model', job.folder)}"
-    if isinstance(model, LatentReadout):
+    if not isinstance(model, Classifier):
+        commands = {"Try next": f"{command} task=sample"} if isinstance(model, Draws) else {}
+        if job.config["name"].startswith("vae_"):
+            head = job.config["name"].replace("vae_", "experiment=latent_")
+            commands["To classify"] = f"{job.program} {head} {argument('vae', job.folder)}"
+        return commands
+    task = "input=PATH"
+    if isinstance(model, ChangesItsMind) and isinstance(model, Draws):
         ends = f"source={model.classes[0]}", f"target={model.classes[-1]}"
-        return f"{command} task=morph {shlex.join(ends)}"
-    if isinstance(model, GenerativeClassifier):
-        return f"{command} task=explain" + ("" if has_test else " input=PATH")
-    return f"{command} input=PATH"
+        task = f"task=morph {shell_words(*ends)}"
+    elif isinstance(model, GenerativeClassifier):
+        task = "task=explain" + ("" if has_test else " input=PATH")
+    return {"Try next": f"{command} {task}", "Try it live": f"{command} task=serve"}

@@ -69,7 +69,7 @@ class ExpertEnsemble(GenerativeClassifier):
         self.likelihood = build(likelihood, Likelihood)
         self.register_buffer("exemplars", torch.zeros(shots, len(classes), *shape))
 
-    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+    def portraits(self, x: Any, targets: np.ndarray) -> list[Picture]:
         from pplightning.methods.egem.figures import reconstructions
 
-        return [] if targets is None else [reconstructions(self, x, targets)]
+        return [reconstructions(self, x, targets)]

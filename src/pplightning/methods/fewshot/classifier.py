@@ -153,7 +153,7 @@ class FewShotExperts(GenerativeClassifier):
 
         return [matches(self, belief, look)]
 
-    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+    def portraits(self, x: Any, targets: np.ndarray) -> list[Picture]:
         from pplightning.methods.fewshot.figures import review
 
         return review(self, self.held_out) if self.held_out else []

@@ -72,7 +72,7 @@ class Autoencoder(Stored, Generator):
         random = None if seed is None else torch.Generator().manual_seed(seed)
         return self.decode(torch.randn(count, self.latent_dim, generator=random))
 
-    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+    def portraits(self, x: Any, targets: np.ndarray) -> list[Picture]:
         from pplightning.methods.thesis.figures import reconstructions
 
         return [reconstructions(self, x[:10])]
@@ -106,5 +106,5 @@ class LatentReadout(HeadReadout):
     def sample(self, count: int, seed: int | None = None) -> Tensor:
         return self.generator.sample(count, seed)
 
-    def portraits(self, x: Any, targets: np.ndarray | None) -> list[Picture]:
+    def portraits(self, x: Any, targets: np.ndarray) -> list[Picture]:
         return self.generator.portraits(x, targets)
