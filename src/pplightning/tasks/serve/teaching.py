@@ -14,6 +14,7 @@ import numpy as np
 
 from pplightning.errors import InputError
 from pplightning.inputs.images import ImageInputs
+from pplightning.inputs.photos import PhotoInputs
 from pplightning.inputs.sequences import SequenceInputs
 from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.models import storage
@@ -79,8 +80,14 @@ class Teacher:
                 )
             taken = [*(known.base.names if known.base else ()), *(lesson.name for lesson in old)]
             names = _distinct([lesson.name for lesson in new.values()], taken)
-            named = (replace(one, name=name) for one, name in zip(new.values(), names, strict=True))
-            self._adopt(known.base, (*old, *named))
+            named = [replace(one, name=name) for one, name in zip(new.values(), names, strict=True)]
+            # Where the preprocessing is settled, earlier lessons need not go through it again.
+            settled = known.base or (self._photos and old and old[0].sample.style == "image")
+            if settled and len(old) == len(known.lessons):
+                model = self._fitted(known.model, named)
+            else:
+                model = self._fitted(known.base, [*old, *named])
+            self._adopt(_Knowledge(known.base, (*old, *named), model))
 
     def remove(self, name: str) -> None:
         with self._changing:
@@ -90,15 +97,14 @@ class Teacher:
                 if base is None or name not in base.names:
                     raise InputError(f"There is no example named {name!r}.")
                 base = base.without([base.names.index(name)])
-            self._adopt(base, others)
+            self._adopt(_Knowledge(base, others, self._fitted(base, others) if others else base))
 
-    def _adopt(self, base: Any, lessons: tuple[Lesson, ...]) -> None:
-        model = self._fitted(base, lessons) if lessons else base
-        if model is None:
+    def _adopt(self, known: _Knowledge) -> None:
+        if known.model is None:
             self._latest.unlink(missing_ok=True)
         else:
-            storage.save(model, self._latest, self._origin)
-        self._known = _Knowledge(base, lessons, model)
+            storage.save(known.model, self._latest, self._origin)
+        self._known = known
 
     def _fitted(self, base: Any, lessons: Sequence[Lesson]) -> Any:
         x, first = [lesson.sample.x for lesson in lessons], lessons[0].sample
@@ -109,7 +115,7 @@ class Teacher:
         if any(lesson.sample.style != first.style for lesson in lessons):
             raise InputError("One model cannot mix pictures, pen strokes and recordings.")
         if first.style == "image":
-            inputs = {"part": "photo_inputs"} if self._photos else ImageInputs.fitted(x)
+            inputs = (PhotoInputs if self._photos else ImageInputs).fitted(x)
         else:
             inputs = SequenceInputs.fitted(x, style=first.style, names=first.channels)
         return fit_experts(inputs, x, labels, {}, names=names)

@@ -1,7 +1,7 @@
 // Showing an answer and its reasons.
 
 import {$, percent} from "./page.js";
-import {show} from "./pictures.js";
+import {range, show} from "./pictures.js";
 
 const REPLAY_MS = 1500;
 const slider = $("#iteration");
@@ -60,12 +60,18 @@ function figure(selector, picture, reading, under, drawnAs = style) {
   if (reading) $(`${selector} b`).textContent = `${reading.label} · ${percent(reading.confidence)}`;
 }
 
+/** Two lone points a channel, which draw nothing, keep a small error from being magnified. */
+function ruler(error) {
+  if (!Array.isArray(error)) return null;
+  const spans = answer.input.map((channel) => range([channel])).map(([low, high]) => high - low);
+  const half = style === "series" ? Math.max(...spans) / 2 : 1.5;
+  return error.map(() => [-half, null, half]);
+}
+
 function showIteration() {
   const now = answer.iterations[slider.value], last = answer.iterations.at(-1).iteration;
   figure("#belief", now.prediction, now, answer.input);
-  // An error is drawn on the scale of the model's units, in which an input spans about ±1.
-  const ruler = Array.isArray(now.error) ? now.error.map(() => [-1.5, null, 1.5]) : null;
-  figure("#error", now.error, null, ruler, "series");
+  figure("#error", now.error, null, ruler(now.error), "series");
   slider.ariaValueText = `iteration ${now.iteration} of ${last}`;
   $("#progress").textContent = `${slider.ariaValueText}\nfree energy ${now.free_energy?.toFixed(1)}`;
 

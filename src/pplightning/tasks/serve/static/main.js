@@ -153,7 +153,11 @@ $("#close-file").onclick = () => showFiles(found = null);
 async function learn(samples, y) {
   const x = samples.map((sample) => sample.x), names = samples.map((sample) => sample.name);
   const body = {x, y, names, channels: model.style === null ? found?.channels : null};
-  if (JSON.stringify(body).length > model.max_bytes) throw new Error("That is too much to teach at once.");
+  if (x.length > 1 && JSON.stringify(body).length > model.max_bytes) {
+    const half = x.length >> 1;
+    setModel(await learn(samples.slice(0, half), y.slice(0, half)));
+    return learn(samples.slice(half), y.slice(half));
+  }
   say("Learning…");
   const taught = await api("examples", body);
   showSaved(null);

@@ -26,7 +26,7 @@ export function showRaw(holder, x, style) {
   }), "series");
 }
 
-function range(channels) {
+export function range(channels) {
   let low = Infinity, high = -Infinity;
   for (const channel of channels) {
     for (const value of channel) {
