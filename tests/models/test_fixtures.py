@@ -5,9 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import pplightning
 from pplightning.models import storage
+from pplightning.runs.job import stored_config
 from tests.commands import ROOT, resume, rows
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
@@ -34,7 +36,11 @@ def test_stored_experts_keep_their_examples_and_settings(kind):
     assert loaded.model_.settings.warp == stored["pplightning"]["run"]["estimator"]["warp"]
 
 
-def test_a_model_stored_with_the_sparse_code_flag_opens():
+def test_a_model_and_a_run_stored_with_the_sparse_code_flag_open(tmp_path):
+    (tmp_path / "config.yaml").write_text("model: {inference: {sparse_code: true, steps: 30}}")
+    today = yaml.safe_load((ROOT / "conf/inference/sparse_code.yaml").read_text())
+    assert stored_config(tmp_path)["model"]["inference"] == today
+
     stored = storage.read(FORMAT_1 / "scenes.ckpt")
     stored["pplightning"]["model"]["inference"] = {"sparse_code": True, "steps": 2}
     belief = storage.restore(stored).explain(np.load(FORMAT_1 / "scenes.npz")["x"])

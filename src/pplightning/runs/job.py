@@ -44,10 +44,9 @@ class Job:
     def resuming(self, folder: Path) -> "Job":
         """The run in `folder` as it was configured, on this command's hardware and logger."""
         try:
-            # Plain YAML: nothing in a stored config is resolved or imported.
-            config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+            config = stored_config(folder)
             config["model"], config["data"], config["trainer"]
-        except (OSError, ValueError, yaml.YAMLError, KeyError, TypeError):
+        except (OSError, ValueError, yaml.YAMLError, KeyError, TypeError, AttributeError):
             raise InputError(f"{folder} is not a training run: no readable config.yaml.") from None
         config["plugins"] = self.config["plugins"]
         for key in ("figures", "objective"):
@@ -65,3 +64,13 @@ class Job:
                     "Only trainer, logger, report and figures can."
                 )
         return replace(self, config=config, folder=folder, resumed=True)
+
+
+def stored_config(folder: Path) -> Spec:
+    """A run's config, in today's terms. It is plain YAML: nothing in it is resolved or imported."""
+    config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+    if (inference := config.get("model", {}).get("inference") or {}).get("sparse_code"):
+        from pplightning.methods.predictive.sparse_code import ISTA
+
+        config["model"]["inference"] = ISTA | {"steps": inference["steps"]}
+    return config

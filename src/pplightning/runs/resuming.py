@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from pplightning.errors import InputError
 from pplightning.registry import Spec
-from pplightning.runs.job import Job
+from pplightning.runs.job import Job, stored_config
 
 _DEFINING = ("model", "pretrain", "data", "seed", "checkpoint", "task", "input")
 _SHOWING = ("report", "figures", "logger")
@@ -83,8 +81,7 @@ def _files(root: Path) -> Iterator[Path]:
 
 
 def _stored_config(job: Job) -> Spec:
-    path = job.folder / "config.yaml"
-    return yaml.safe_load(path.read_text(encoding="utf-8")) if path.is_file() else {}
+    return stored_config(job.folder) if (job.folder / "config.yaml").is_file() else {}
 
 
 def _stored_record(job: Job) -> dict[str, Any]:
