@@ -128,3 +128,10 @@ def test_masked_pixels_are_never_seen(model, digits):
     first, second = (model.explain(np.where(mask, x, fill), mask) for fill in (1.0, np.nan))
     np.testing.assert_array_equal(first.prediction, second.prediction)
     assert (first.precision[..., 5:15, :] == 0).all()
+
+
+def test_light_bars_at_the_sides_do_not_make_an_image_paper(digits):
+    x = digits[0][:50].copy()
+    x[..., :7], x[..., -7:] = 255, 255
+    inputs = ImageInputs([1, 28, 28], strokes=True)
+    np.testing.assert_allclose(inputs.observe(inputs.check(x)[0]).values[:, 0], x / 255, atol=1e-6)

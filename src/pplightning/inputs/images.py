@@ -16,7 +16,7 @@ from pplightning.inputs.base import Inputs, Samples, plain
 from pplightning.registry import Spec, register
 
 _LUMA = (0.299, 0.587, 0.114)
-_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of images of 1, 8, 10, 12, 14 and 16 bits
+WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of images of 1, 8, 10, 12, 14 and 16 bits
 _LAYOUT = "(n, height, width) or (n, height, width, channels)"
 
 
@@ -163,7 +163,7 @@ def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
     images = images if images.ndim == 4 else images[..., None]
     if images.dtype.kind == "b" or (images.dtype == np.uint8 and 1 not in images.max((1, 2, 3))):
         return images
-    top = 1 if images.dtype.kind == "f" else _WHITES[-1]
+    top = 1 if images.dtype.kind == "f" else WHITES[-1]
     low, high = images.min((1, 2, 3)), images.max((1, 2, 3))
     # The slack admits the rounding left by a resize or a filter.
     for bad in np.flatnonzero(~((low >= -1e-3) & (high <= top + 1e-3)))[:1]:
@@ -179,7 +179,7 @@ def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
 def in_unit_range(images: np.ndarray) -> np.ndarray:
     """Each of (n, ...) over the white of the fewest bits that hold it, whatever type it came in."""
     highest = images.max(tuple(range(1, images.ndim)), keepdims=True)
-    whites = np.array(_WHITES, np.float32)
+    whites = np.array(WHITES, np.float32)
     return images.astype(np.float32) / whites[np.searchsorted(whites[:-1], highest / 1.001)]
 
 

@@ -6,16 +6,20 @@ from torch import Tensor
 from torch.nn import functional
 
 _WORKING_SIDE = 160
+_INKED_BORDER = 0.2  # the share of a page's border that ink and specks may cover
 _BOX = 20 / 28  # MNIST fits each digit in 20 of its 28 pixels
 
 
 def light_on_dark(images: Tensor, seen: Tensor | None = None) -> Tensor:
-    """Invert those of (n, 1, height, width) that are dark ink on paper, taking paper to black."""
+    """Invert those of (n, 1, height, width) that are plainly ink on paper; paper becomes black."""
     paper, dark_ink = _paper(images if seen is None else images.where(seen, torch.nan))
     if not dark_ink.any():
         return images
     depth = (paper - images).clamp(min=0) * (1 if seen is None else seen)
-    return torch.where(dark_ink, depth / depth.amax((1, 2, 3), keepdim=True), images)
+    depth = depth / depth.amax((1, 2, 3), keepdim=True)
+    # Paper runs all the way round. Where the border is partly dark, light damage lies on black.
+    plain = (border(depth) > 0.5).float().mean((1, 2)) < _INKED_BORDER
+    return torch.where(dark_ink & plain.view(-1, 1, 1, 1), depth, images)
 
 
 def border(images: Tensor) -> Tensor:

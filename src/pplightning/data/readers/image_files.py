@@ -86,9 +86,7 @@ def white_level(images: np.ndarray) -> int:
             "is white. Save it with values from 0 to 1, to 255 or to 65535."
         )
     # Fractions may overshoot a little after a resize or a filter.
-    return next(
-        top for top in (1, 255, 1023, 4095, 16383, 65535) if high <= top * (1 if whole else 1.02)
-    )
+    return next(top for top in WHITES if high <= top * (1 if whole else 1.02))
 
 
 def in_8_bits(images: np.ndarray, white: float) -> np.ndarray:
