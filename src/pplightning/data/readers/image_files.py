@@ -12,6 +12,7 @@ from pplightning.data.readers.options import Options
 from pplightning.data.readers.paths import Listing, labels_in_names
 from pplightning.data.split import Split
 from pplightning.errors import InputError, missing_extra
+from pplightning.inputs.images import WHITES
 
 MAX_PIXELS = 120_000_000
 KEPT_SIDE = 512  # no model's input is larger
