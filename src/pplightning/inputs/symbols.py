@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from pplightning.inference import Observation
 from pplightning.inference.belief import concatenate
-from pplightning.inference.filters import places, vector
+from pplightning.inference.filters import blurred, places, vector
 from pplightning.inputs.base import Samples
 from pplightning.inputs.images import ImageInputs, at_most, squared
 from pplightning.inputs.ink import border
@@ -21,6 +21,7 @@ SIDE = 36  # pixels of a symbol that has been cut out
 _WORKING_SIDE = 384
 _SPAN = 2.7  # half the cut-out's width, in standard deviations of the ink
 _ASPECT, _SLANT = 0.5, 0.5  # how much of each is evened out; the rest may tell classes apart
+_REACH, _ROUNDS = 2.5, 4  # ink beyond so many radii from the centre is left out, in so many rounds
 _FAINT = 0.05  # a mark of less contrast than this is no ink
 
 
@@ -93,11 +94,11 @@ def _departure(pages: Tensor) -> Tensor:
     departure = pages - level
     sign = departure.pow(3).sum((1, 2, 3), keepdim=True).sign()
     marks = sign * departure
-    left, right, top, bottom = (
-        side.quantile(0.2, dim=2)
-        for side in (marks[..., 0], marks[..., -1], marks[..., 0, :], marks[..., -1, :])
-    )
-    slopes = torch.stack([right - left, bottom - top], 2) / 2
+    # From strips, so that a line along one edge is not taken for a slope.
+    high, wide = (max(2, side // 12) for side in pages.shape[2:])
+    strips = marks[..., :wide], marks[..., -wide:], marks[..., :high, :], marks[..., -high:, :]
+    left, right, top, bottom = (strip.flatten(2).quantile(0.2, dim=2) for strip in strips)
+    slopes = torch.stack([right - left, bottom - top], 2) / (2 - 1 / 6)
     return departure - sign * (slopes @ places(pages, *pages.shape[2:])[:, 1:].T).view(pages.shape)
 
 
@@ -111,14 +112,20 @@ def ink_on(pages: Tensor) -> Tensor:
 
 
 def _frame(ink: Tensor, aspect: float, slant: float) -> Tensor:
-    """From the centre and spread of the ink (n, height, width), less its faintest: (n, 2, 3)."""
-    points, mass = places(ink, *ink.shape[1:])[:, 1:], ink.flatten(1)
-    mass = (mass - 0.2 * mass.amax(1, keepdim=True)).relu() + 1e-12
-    mass = mass / mass.sum(1, keepdim=True)
-    centre = mass @ points
-    offsets = points - centre[:, None]
-    (xx, xy), (_, yy) = ((offsets * mass[..., None]).mT @ offsets).permute(1, 2, 0)
-    pixel = 1 / (3 * max(ink.shape[1:]) ** 2)  # the variance within one
+    """From the centre and spread of the ink (n, height, width): (n, 2, 3)."""
+    points, pixel = places(ink, *ink.shape[1:])[:, 1:], 1 / (3 * max(ink.shape[1:]) ** 2)
+    # Blurred, noise and the smallest specks are too faint to count.
+    marks = blurred(ink, 0.8)
+    marks = (marks - border(marks[:, None]).quantile(0.3, dim=2)[..., None]).flatten(1)
+    marks = mass = (marks - 0.3 * marks.amax(1, keepdim=True)).relu() + 1e-12
+    for _ in range(_ROUNDS):
+        mass = mass / mass.sum(1, keepdim=True)
+        centre = mass @ points
+        offsets = points - centre[:, None]
+        (xx, xy), (_, yy) = ((offsets * mass[..., None]).mT @ offsets).permute(1, 2, 0)
+        # A stray mark far from the rest would stretch the frame.
+        far = offsets.square().sum(2) / (_REACH**2 * (xx + yy + pixel)[:, None])
+        mass = marks / (1 + far.square().square())
     # A nearly level line has no slant to speak of.
     shear = slant * xy / (yy + 0.1 * xx + pixel)
     variances = torch.stack([xx - 2 * shear * xy + shear**2 * yy, yy]) + pixel
