@@ -19,9 +19,9 @@ from pplightning.registry import register
 
 SIDE = 36  # pixels of a symbol that has been cut out
 _WORKING_SIDE = 384
-_SPAN = 2.7  # half the cut-out's width, in standard deviations of the ink
+_SPAN = 2.85  # half the cut-out's width, in standard deviations of the ink
 _ASPECT, _SLANT = 0.5, 0.5  # how much of each is evened out; the rest may tell classes apart
-_REACH, _ROUNDS = 2.5, 4  # ink beyond so many radii from the centre is left out, in so many rounds
+_REACH, _ROUNDS = 2.8, 4  # ink beyond so many radii from the centre is left out, in so many rounds
 _FAINT = 0.05  # a mark of less contrast than this is no ink
 
 

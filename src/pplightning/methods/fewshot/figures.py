@@ -38,11 +38,11 @@ def unexplained(belief: Belief, look: Look, usual: float) -> Picture:
     errors = belief.terms["patches"].error
     assert errors is not None
     photo = look.draw(belief.observed[0])
-    shade = ((look.draw(errors[0, 0]) / (usual + 1e-6) - 0.8) / 0.6).clip(0, 1)
+    shade = ((look.draw(errors[0, 0]) / (usual + 1e-6) - 0.7) / 0.4).clip(0, 1)
     cells = [Cell(photo, "input"), Cell(photo, "unexplained", evidence=-shade)]
     caption = "Purple parts look like nothing in the training photographs: a defect, or a novelty."
     return Picture(
-        "unexplained", "What no class explains", caption, [grid(look, [cells], scale=2.2)]
+        "unexplained", "What no class explains", caption, [grid(look, [cells], scale=2.6)]
     )
 
 

@@ -48,9 +48,9 @@ class Settings:
     bank: int = 128  # stored predictions a class, at most
     survivors: int = 16  # examples that are refined
     refined: int = 4  # at most, in one class
-    edges: float = 0.6  # the edge maps' share of the view
+    edges: float = 0.7  # the edge maps' share of the view
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
-    gathering: float = 0.3  # the extra cost of errors that gather in one spot
+    gathering: float = 0.4  # the extra cost of errors that gather in one spot
     # The terms' usual precisions.
     template: float = 7.0
     place: float = 0.3
@@ -152,7 +152,8 @@ class ImageExperts(FewShotExperts):
             floor=1e-4 / _VARIANCE,
             redrawn=[ImageWarp(shift, affine, elastic)],
             turns=turns,
-            gathering=settings.gathering,
+            # Among many examples, a mixture fills such a spot by itself.
+            gathering=settings.gathering * min(1, 4 / self.shots),
         )
 
     def _filled(self, observed: Observation) -> Tensor:

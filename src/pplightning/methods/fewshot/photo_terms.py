@@ -17,8 +17,9 @@ _AT_ONCE = 32  # examples whose patches are compared at a time
 class Share(ClassTerm):
     """1 − a class's share, when all examples together explain a feature by ridge regression.
 
-    The feature is (sample, turn, ...), and an input is seen unturned. `described` makes it a unit
-    vector. `ridge` is relative to the examples' variance.
+    The feature is (sample, turn, width) or (sample, turn, cell, width), and an input is seen
+    unturned. It is whitened and made a unit vector. `ridge` is relative to the examples' variance.
+    An account's squared error is how far, in each cell, a class's share is short of the largest.
     """
 
     def __init__(
@@ -62,7 +63,12 @@ class Share(ClassTerm):
         # A small class repeats its best example.
         order = order.where(cosines.isfinite(), order[..., :1])
         best = self.members.expand(len(observed), -1, -1).gather(2, order)
-        return Account(examples=best.take_along_dim(state.hypotheses[..., None], 1))
+        slots, error = state.hypotheses[..., None], None
+        if (stored := observed.features[self.feature]).ndim == 4:
+            cells = (self._input(observed) - self.mean).view(stored[:, 0].shape)
+            shares = torch.einsum("scw,cwk->skc", cells, self.weights.view(*cells.shape[1:], -1))
+            error = (shares.amax(1, keepdim=True) - shares).sqrt().take_along_dim(slots, 1)
+        return Account(error=error, examples=best.take_along_dim(slots, 1))
 
 
 def whitening(layouts: Tensor, owners: Tensor) -> Callable[[Tensor], Tensor]:

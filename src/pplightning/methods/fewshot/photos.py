@@ -1,7 +1,7 @@
 """Few-shot experts of photographs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from pplightning.inputs.photos import PhotoInputs, suitable_side, unpacked
 from pplightning.inputs.symbols import sampled
 from pplightning.methods.fewshot import images
 from pplightning.methods.fewshot.photo_terms import Share, patch_errors, whitening
-from pplightning.networks.backbone import Backbone
+from pplightning.networks.backbone import PATCH, Backbone
 from pplightning.registry import Spec, register
 from pplightning.report.content import Look, Picture
 
@@ -148,12 +148,22 @@ class PhotoExperts(images.ImageExperts):
         self, observed: Observation, start: State | None = None, trace: bool = False
     ) -> Belief:
         belief = super().believe(observed, start, trace)
+        terms, nothing = dict(belief.terms), observed.values.new_zeros(1, 1)
+
+        def drawn(maps: Tensor, grid: Tensor) -> Tensor:
+            """(map, any rows, any columns) as thumbnails of the photograph."""
+            fitting = self.inputs.resized(maps[:, None], (PATCH * grid).int().tolist())
+            return self.inputs.thumbnail(fitting, nothing.expand(len(maps), 1))
+
+        def account(maps: Iterable[Tensor], usual: Account) -> Account:
+            error = torch.stack(list(map(drawn, maps, observed.features["grid"])))
+            return replace(usual, error=error.expand_as(belief.error))
+
         with self.evaluating():
-            nothing = observed.values.new_zeros(1, 1)
-            maps = [
-                self.inputs.thumbnail(e[None, None], nothing) for e in self._unexplained(observed)
-            ]
-        return replace(belief, terms=belief.terms | {"patches": Account(error=torch.stack(maps))})
+            if (layout := terms.get("layout")) and layout.error is not None:
+                terms["layout"] = account(layout.error.unflatten(2, (_CELLS, _CELLS)), layout)
+            terms["patches"] = account((e[None] for e in self._unexplained(observed)), Account())
+        return replace(belief, terms=terms)
 
     def _usual_error(self) -> float:
         """The error that the worst patches of an example have, against the other examples'."""
