@@ -141,7 +141,7 @@ class FewShotExperts(GenerativeClassifier):
 
     def threshold_for(self, scores: Tensor) -> float:
         """Above 95% of the known inputs' scores, and further above the fewer there are."""
-        leeway = 2 * scores.std(correction=0) / len(scores)
+        leeway = scores.std(correction=0) / len(scores)
         return (scores.quantile(0.95, interpolation="higher") + leeway).item() + 1e-4
 
     def threshold_below(self, strangers: Tensor) -> float:

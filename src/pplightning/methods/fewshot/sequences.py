@@ -166,11 +166,10 @@ class SequenceExperts(Spotting):
         ours, constant = (
             e.var(2).mean(1) + 1e-4 for e in (error, view.masked(view.values[:, None])[:, 0])
         )
-        fit = (ours / constant).log() + terms["motifs"].term.energy(best, framed)[:, 0]
         lowest = solution.free_energy.topk(min(2, len(self.classes)), largest=False).values
         lead = (lowest[:, -1] - lowest[:, 0]) / sum(self.inference.precisions.values())
-        novelty = self.derived("novelty", lambda: Novelty(terms["patterns"].term, self.exemplars))
-        return novelty(observed, framed) + 0.3 * fit - 0.6 * lead
+        novelty = self.derived("novelty", lambda: Novelty(terms["patterns"], self.examples))
+        return novelty(observed) + 0.6 * (ours / constant).log() - 0.8 * lead
 
     def threshold_for(self, scores: Tensor) -> float:
         """A few examples may agree by chance, so leave room: a factor and an amount of error."""
