@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pplightning.inference import Observation
 from pplightning.inputs.sequences import resampled
-from pplightning.methods.fewshot.framing import Framed, bridged, level_and_size
+from pplightning.methods.fewshot.framing import Framed, level_and_size
 from pplightning.methods.fewshot.statistics import Statistics
 
 _NOISES = 16
@@ -36,7 +36,7 @@ class Novelty:
         known, noise = (
             _log_distance(found, them, self.size) for them in (self.statistics.found, self.noise)
         )
-        stillness = (self.least / level_and_size(bridged(observed))[1].flatten()).log()
+        stillness = (self.least / level_and_size(observed.values)[1].flatten()).log()
         return 0.7 * known + 3 * (known - noise).clamp(min=0) + 1.5 * stillness.clamp(min=0)
 
 

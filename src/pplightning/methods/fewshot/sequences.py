@@ -40,11 +40,11 @@ class Settings:
     survivors: int = 2  # classes that are refined
     refined: int = 3  # exemplars in each of them
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
-    template: float = 2.5  # the usual precisions of the terms
-    motifs: float = 1.2
-    patterns: float = 2.5
-    quantiles: float = 1.8
-    duration: float = 0.5
+    template: float = 2.5  # the usual precisions; these two are halved for a single channel
+    motifs: float = 1.4
+    patterns: float = 2.6
+    quantiles: float = 1.5
+    duration: float = 0.6
     covariance: float = 4.0  # the weight of the examples' own differences in the noise
 
 
@@ -67,7 +67,7 @@ class SequenceExperts(Spotting):
     class are aligned, and so do `noise`, its size, and `drift`, how far levels wander.
     """
 
-    SETTINGS, MOST, SPREAD = Settings, 512, 0.8
+    SETTINGS, MOST, SPREAD = Settings, 512, 0.6
     CHOICES = ({"cosines": 3}, {"cosines": 2}, {"cosines": 4})
     inputs: SequenceInputs
     covariance: Tensor
@@ -85,7 +85,8 @@ class SequenceExperts(Spotting):
 
     def usual_precisions(self) -> dict[str, float]:
         names = ["template", "motifs", "patterns", "quantiles", "duration"]
-        return {name: getattr(self.settings, name) for name in names}
+        halved = names[:2] if self.inputs.shape[0] == 1 else []
+        return {name: getattr(self.settings, name) / (1 + (name in halved)) for name in names}
 
     def prepared(self, observed: Observation) -> Observation:
         if observed.mask is None:
@@ -168,6 +169,9 @@ class SequenceExperts(Spotting):
         )
         lowest = solution.free_energy.topk(min(2, len(self.classes)), largest=False).values
         lead = (lowest[:, -1] - lowest[:, 0]) / sum(self.inference.precisions.values())
+        if observed.mask is not None:  # or the gap itself would be the novelty
+            drawn = terms["template"].account(best, observed).prediction[:, 0]
+            observed = Observation(observed.values.where(observed.mask, drawn))
         novelty = self.derived("novelty", lambda: Novelty(terms["patterns"], self.examples))
         return novelty(observed) + 0.6 * (ours / constant).log() - 0.8 * lead
 
