@@ -1,5 +1,7 @@
 """The free energy as a sum of named terms."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
@@ -9,7 +11,7 @@ from pplightning import InputError
 from pplightning.inference import Block, Engine, Inference, Observation, State, Status, Term
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.inference.priors import Flat
-from pplightning.inference.solvers import Euler
+from pplightning.inference.solvers import Euler, Momentum
 from pplightning.inference.starts import Numbered
 from tests.inference.test_engine import VARIANCE, Linear, engine, inputs
 
@@ -153,3 +155,14 @@ def test_a_term_sees_the_iteration():
 def test_a_wrong_setting_is_named(spec, cause):
     with pytest.raises(InputError, match=cause):
         Inference.of(spec).engine(Linear(), Gaussian()).solve(Observation(inputs(1)))
+
+
+def test_settling_takes_the_same_steps_as_solving_and_can_go_on():
+    observed, terms = Observation(inputs(3)), {"near": Near(), "anchor": Anchor()}
+    start = State.of(z=torch.zeros(3, 1, 6).double(), unread=torch.ones(3, 1, 2))
+    blocks = {"z": Block(Flat(), Momentum(0.1, 0.5))}
+    whole = Engine(terms=terms, blocks=blocks, steps=6, precisions={"anchor": 3})
+    half = replace(whole, steps=3, blocks=blocks | {"unread": blocks["z"]})
+    settled = half.settle(observed, half.settle(observed, start))
+    torch.testing.assert_close(settled.latents, whole.solve(observed, start).state.latents)
+    assert settled.latents["unread"] is start.latents["unread"]

@@ -102,6 +102,19 @@ class Engine:
             back = at_rest.int().argsort(stable=True).argsort()
             return map_tensors(lambda *parts: torch.cat(parts)[back], moving, resting)
 
+    def settle(self, observed: Observation, state: State) -> State:
+        """Take the steps from `state`, and nothing else: what a training step needs.
+
+        No energy is computed, so no sample stops early or is held back. A block that no error has
+        reached stays the same tensor. The solvers go on from the memory that `state` has.
+        """
+        with torch.no_grad():
+            state = replace(state, memory=state.memory or self._new_memory(state))
+            for _ in range(self.steps):
+                gradients = self.objective.gradients(state, observed, self._solvers)
+                state = self._moved(state, observed, gradients)
+        return state
+
     def explain(
         self, observed: Observation, start: State | None = None, trace: bool = False
     ) -> Belief:
@@ -174,12 +187,8 @@ class Engine:
         return chosen.widened(self._descend(state.keep(chosen.slots), observed, trace))
 
     def _descend(self, state: State, observed: Observation, trace: bool) -> Solution:
-        memory = {
-            f"{name}/{key}": value
-            for name, solver in self._solvers.items()
-            for key, value in solver.memory(state.latents[name]).items()
-        }
-        state = self._evaluated(replace(state, memory=memory), observed, not self.steps)
+        state = replace(state, memory=self._new_memory(state))
+        state = self._evaluated(state, observed, not self.steps)
         finite = active = state.memory[_TOTAL].isfinite().all(1)
         iterations, history = torch.zeros_like(finite, dtype=torch.long), []
         prune = {done: count for done, count in self.prune}  # noqa: C416
@@ -217,6 +226,13 @@ class Engine:
     def _solvers(self) -> dict[str, Solver]:
         return {k: b.update for k, b in self.blocks.items() if isinstance(b.update, Solver)}
 
+    def _new_memory(self, state: State) -> dict[str, Tensor]:
+        return {
+            f"{name}/{key}": value
+            for name, solver in self._solvers.items()
+            for key, value in solver.memory(state.latents[name]).items()
+        }
+
     def _step_some(self, state: State, observed: Observation, active: Tensor | None) -> State:
         if active is None or active.all():
             return self._step(state, observed)
@@ -227,11 +243,16 @@ class Engine:
         return later.map(lambda whole, part: whole.index_copy(0, rows, part), stepped)
 
     def _step(self, state: State, observed: Observation) -> State:
+        gradients = {name: state.memory[f"∂{name}"] for name in self._solvers}
+        state = self._moved(state, observed, gradients)
+        return self._evaluated(state, observed, state.iteration == self.steps)
+
+    def _moved(self, state: State, observed: Observation, gradients: dict[str, Tensor]) -> State:
         iteration, memory, moved = state.iteration + 1, dict(state.memory), {}
-        for name, solver in self._solvers.items():
-            prefix = f"{name}/"
+        for name, gradient in gradients.items():
+            solver, prefix = self._solvers[name], f"{name}/"
             own = {k.removeprefix(prefix): v for k, v in memory.items() if k.startswith(prefix)}
-            value, own = solver.step(state.latents[name], memory[f"∂{name}"], own, iteration)
+            value, own = solver.step(state.latents[name], gradient, own, iteration)
             moved[name] = self.blocks[name].prior.project(value)
             memory |= {prefix + key: value for key, value in own.items()}
         kept = {} if moved else state.kept
@@ -241,7 +262,7 @@ class Engine:
                 prediction = self.objective.predict(state, observed)
                 value = block.update.solve(name, self.objective, state, observed, prediction)
                 state = state.with_latents({name: block.prior.project(value)})
-        return self._evaluated(state, observed, iteration == self.steps)
+        return state
 
     def _evaluated(self, state: State, observed: Observation, last: bool) -> State:
         """Remember the energies and, for the next iteration, the solvers' gradients."""

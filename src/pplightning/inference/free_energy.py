@@ -1,6 +1,6 @@
 """The quantity that inference lowers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
@@ -56,6 +56,31 @@ class FreeEnergy:
     def __call__(self, state: State, observed: Observation) -> Tensor:
         """F for each (sample, hypothesis). It is differentiable in the terms' weights too."""
         return total(self.energies(state, observed))
+
+    def gradients(
+        self, state: State, observed: Observation, blocks: Iterable[str]
+    ) -> dict[str, Tensor]:
+        """∂F/∂block, without F itself. A block that no error pulls on is left out.
+
+        A block that requires grad is passed on as it is, and graphs are kept, so that a term can
+        use again what it has computed from that block.
+        """
+        values = ((name, state.latents[name]) for name in blocks)
+        leaves = {k: v if v.requires_grad else v.detach().requires_grad_() for k, v in values}
+        probe = State(state.hypotheses, state.latents | leaves, state.memory, state.iteration, {})
+        with torch.enable_grad():
+            found = {k: t.slope(probe, observed) for k, t in self.active.items() if not t.constant}
+        pulls = {k: pair for k, pair in found.items() if pair and pair[0].requires_grad}
+        if not (pulls and leaves):
+            return {}
+        gradients = torch.autograd.grad(
+            [value for value, _ in pulls.values()],
+            [*leaves.values()],
+            [self.weighted(name, slope) for name, (_, slope) in pulls.items()],
+            retain_graph=True,
+            allow_unused=True,
+        )
+        return {k: v for k, v in zip(leaves, gradients, strict=True) if v is not None}
 
     def complete(self, state: State, observed: Observation) -> State:
         """Add the terms' own blocks, where `state` lacks them."""

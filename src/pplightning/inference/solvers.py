@@ -37,6 +37,26 @@ class Euler(Solver):
         return moved, {"dt": dt, "last": torch.where(overshot, last, gradient)}
 
 
+@register("momentum")
+class Momentum(Solver):
+    """v ← momentum · v + ∂F/∂z, then z ← z − rate · v: plain gradient steps, with no safeguard."""
+
+    def __init__(self, rate: float, momentum: float = 0.0) -> None:
+        self.rate, self.momentum = rate, momentum
+
+    def memory(self, value: Tensor) -> Memory:
+        # One zero stands for them all until the first step.
+        return {"velocity": value.new_zeros(()).expand_as(value)} if self.momentum else {}
+
+    def step(
+        self, value: Tensor, gradient: Tensor, memory: Memory, iteration: int
+    ) -> tuple[Tensor, Memory]:
+        if not self.momentum:
+            return value.add(gradient, alpha=-self.rate), {}
+        velocity = gradient.add(memory["velocity"], alpha=self.momentum)
+        return value.add(velocity, alpha=-self.rate), {"velocity": velocity}
+
+
 @register("adam")
 class Adam(Solver):
     """z ← z − rate · m / (√v + ε), with m and v running means of the gradient and its square."""

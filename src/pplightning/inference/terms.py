@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from pplightning.errors import InputError
@@ -24,6 +25,14 @@ class Term(nn.Module, ABC):
     @abstractmethod
     def energy(self, state: State, observed: Observation) -> Tensor:
         """The cost of its error, in nats: (sample, hypothesis)."""
+
+    def slope(self, state: State, observed: Observation) -> tuple[Tensor, Tensor] | None:
+        """(v, ∂energy/∂v) for some v that it computes, or None where its gradient is zero.
+
+        It serves `Engine.settle`, which reads no energy. A squared error is its own slope.
+        """
+        energy = self.energy(state, observed)
+        return energy, torch.ones_like(energy)
 
     def estimate(self, state: State, observed: Observation) -> Tensor | None:
         """A cheap stand-in for `energy`, by which an engine's `shortlist` is drawn up."""
