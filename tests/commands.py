@@ -26,6 +26,8 @@ SUPERVISED = ("experiment=supervised_mnist", "data=mnist_sample", *SHORT, "train
 SUPERVISED += ("latent_dim=8", "model.head.hidden=[16]", "data.val_size=40")
 PREDICTIVE = ("experiment=predictive_mnist", "data=mnist_sample", "units=24", "data.batch_size=64")
 PREDICTIVE += ("pretrain.batch_size=64", "model.head.hidden=[64]", "score=[]", "report=false")
+PCN = ("data=mnist_sample", "data.batch_size=32", "data.val_size=40", "data.flip=false", *QUIET)
+PCN += ("trainer.max_epochs=1", "score=[]")
 
 
 def _child(kind, arguments, cwd, environment, log):

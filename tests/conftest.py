@@ -117,6 +117,18 @@ def scenes_run(trained):
     return trained("scenes", *commands.PREDICTIVE, "world=scenes", *short)
 
 
+@pytest.fixture(scope="session")
+def pcn_run(trained):
+    return trained("pcn", "experiment=pcn_cifar", *commands.PCN, "model.network.stages=[[4],[8]]")
+
+
+@pytest.fixture(scope="session")
+def bidirectional_run(trained):
+    small = ("model.network.hidden=[64,32]", "model.down.hidden=[32,64]", "trainer.max_epochs=4")
+    small += ("model.optimizer.rate=0.01",)
+    return trained("bidirectional", "experiment=pcn_bidirectional", *commands.PCN, *small)
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--device", default="cpu", help="Where the conformance suites run their models."

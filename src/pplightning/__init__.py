@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pplightning.methods.egem.training import LSTMExperts
     from pplightning.methods.fewshot.estimator import ExpertClassifier
     from pplightning.methods.loading import load
+    from pplightning.methods.pcn.training import PredictiveCoding
     from pplightning.methods.thesis.training import VAE, LatentClassifier
     from pplightning.models.events import Event
 
@@ -29,6 +30,7 @@ __all__ = [
     "InputError",
     "LSTMExperts",
     "LatentClassifier",
+    "PredictiveCoding",
     "load",
     "register",
 ]
@@ -40,6 +42,7 @@ _LAZY = {
     "LSTMExperts": "pplightning.methods.egem.training",
     "LatentClassifier": "pplightning.methods.thesis.training",
     "MNIST": "pplightning.data.vision",
+    "PredictiveCoding": "pplightning.methods.pcn.training",
     "VAE": "pplightning.methods.thesis.training",
     "VGG16": "pplightning.methods.baselines.training",
     "Belief": "pplightning.inference",

@@ -19,6 +19,7 @@ DIGITS = ("data=mnist_sample", "score=[]", "report=false")
 
 
 KINDS = ["demo", "supervised", "egem", "experts", "nearest", "images", "objects", "scenes"]
+KINDS += ["pcn", "bidirectional"]
 
 
 @pytest.fixture(scope="module", params=KINDS)

@@ -11,6 +11,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins import MixedPrecision
+from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import pplightning as pp
@@ -29,6 +30,11 @@ MODULES = {
     "LatentClassifier": lambda shape=IMAGE, classes=3: pp.LatentClassifier(pp.VAE(shape), classes),
     "VGG16": lambda shape=IMAGE, classes=3: pp.VGG16(shape=shape, classes=classes),
     "LSTMExperts": lambda shape=SEQUENCE, classes=3: pp.LSTMExperts(shape=shape, classes=classes),
+    "PredictiveCoding": lambda shape=IMAGE, classes=3: pp.PredictiveCoding(
+        nn.Sequential(
+            nn.Flatten(), nn.Linear(math.prod(shape), 8), nn.GELU(), nn.Linear(8, classes)
+        )
+    ),
 }
 
 
@@ -46,7 +52,7 @@ def loader(*tensors, **settings):
 @pytest.fixture(scope="module", params=MODULES)
 def fitted(request, tmp_path_factory):
     module, root = MODULES[request.param](), tmp_path_factory.mktemp("fit")
-    x, y = examples(module.predictor.inputs.shape)
+    x, y = examples(module.predictor.inputs.shape or IMAGE)  # or it takes that of its first batch
     stop = EarlyStopping("val/loss", min_delta=1e9, patience=1)
     trainer = Trainer(
         **QUIET,

@@ -4,6 +4,6 @@ Their LightningModules are registered by `methods.training`, since predicting ne
 """
 
 from pplightning import inputs, networks
-from pplightning.methods import baselines, egem, fewshot, predictive, thesis
+from pplightning.methods import baselines, egem, fewshot, pcn, predictive, thesis
 
-__all__ = ["baselines", "egem", "fewshot", "inputs", "networks", "predictive", "thesis"]
+__all__ = ["baselines", "egem", "fewshot", "inputs", "networks", "pcn", "predictive", "thesis"]

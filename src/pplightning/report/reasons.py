@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from pplightning.inference import Belief
-from pplightning.report.canvas import short
+from pplightning.report.canvas import rendered, short
 from pplightning.report.content import Look, Picture, Table
 from pplightning.report.samples import Cell, grid, wrapped
 
-_MOST_CLASSES, _MOST_FRAMES = 23, 41
+_MOST_CLASSES, _MOST_FRAMES, _MOST_NAMES = 23, 41, 12
 
 
 def milestones(iterations: int, every: int) -> list[int]:
@@ -118,3 +121,41 @@ def evidence(belief: Belief, look: Look, names: Sequence[str], winner: int, riva
     decided = [Cell(_input(belief, look), "what decided", evidence=shade)]
     png = grid(look, [decided, *(rows if len(rows) > 1 else [])], scale=2.2)
     return Picture("accounts", "What decided", caption, [png])
+
+
+def layer_energies(energies: Mapping[str, Tensor]) -> Picture:
+    """Named terms' energies, each (iteration,)."""
+    caption = (
+        "The cost of each layer's error at each iteration: up_2 is that of layer 2's prediction "
+        "from below, and down_2 that of its prediction of the layer below. A network with upward "
+        "errors alone has none until it is taught, so it is shown with the class clamped."
+    )
+    return Picture("layer_energies", "Each layer's energy", caption, [_energy_lines(energies)])
+
+
+@rendered
+def _energy_lines(energies: Mapping[str, Tensor]) -> Figure:
+    figure = Figure((7, 3.4), layout="constrained")
+    axes, colours = figure.subplots(), colormaps["turbo"](np.linspace(0.05, 0.95, len(energies)))
+    lines = [
+        axes.plot(energy.where(energy > 0, torch.nan).numpy(), ".-", color=colour)[0]
+        for energy, colour in zip(energies.values(), colours, strict=True)
+    ]
+    axes.set(xlabel="iteration", ylabel="energy (nats)")
+    if any((energy > 0).any() for energy in energies.values()):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")  # the usual labels are formulae, which are off
+        axes.yaxis.set_minor_formatter("")
+    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
+    named = slice(None, None, -(-len(lines) // _MOST_NAMES))
+    figure.legend(lines[::-1][named], [*energies][::-1][named], loc="outside right center")
+    return figure
+
+
+def layer_images(observed: Tensor, images: Mapping[str, Tensor], look: Look) -> Picture:
+    cells = [Cell(look.draw(image), name) for name, image in {"input": observed, **images}.items()]
+    caption = (
+        "What each layer predicts of the image, through the downward blocks. Where there are "
+        "none, the layer's state is clamped and the pixels are inferred from it."
+    )
+    return Picture("layer_images", "The image in each layer", caption, [grid(look, [cells])])

@@ -1,15 +1,19 @@
 """task=explain: why one sample gets its class."""
 
+from typing import Any
+
 from torch import Tensor
 
 from pplightning.data.corruptions import NAMES
 from pplightning.errors import InputError
 from pplightning.files import write_csv
 from pplightning.inference import Belief
+from pplightning.models.classifier import GenerativeClassifier
 from pplightning.registry import register
-from pplightning.report.content import Findings
+from pplightning.report.content import Findings, Look
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.iterations import show_iterations
+from pplightning.tasks.layers import HasLayers, show_layers
 from pplightning.tasks.robustness import damaged
 
 
@@ -23,21 +27,31 @@ class Explain(Task):
         self.source, self.damage = source, damage
 
     def run(self, context: Context) -> Findings:
-        from pplightning.report import reasons
-
-        model, sample = context.generative("explain"), context.of_any_split().pick(self.source)
+        model, sample = context.model, context.of_any_split().pick(self.source)
+        if not isinstance(model, HasLayers):
+            context.generative("explain")
         x = sample.x if self.damage is None else damaged(model, sample.x, self.damage, 2)
-        belief, look = model.explain(x, trace=True), context.look(sample)
-        assert belief.probabilities is not None
-        confidence, place = belief.probabilities[0].max(0)
+        readout = model.classify(x)
+        confidence, place = readout.probabilities[0].max(0)
         which = f"{sample.ids[0]}, damaged by {self.damage}," if self.damage else sample.ids[0]
         note = f"Sample {which} is read as {model.classes[place]} ({confidence:.1%})."
         if sample.labels is not None:
             note += f" Its label is {sample.labels[0]}."
-        if model.is_unknown(x)[0]:
+        if readout.unknown is not None and readout.unknown[0]:
             note += " It is flagged as unknown: no class explains it well."
         findings = Findings(notes=[note])
+        if isinstance(model, GenerativeClassifier):
+            findings.add(self._reasons(context, model, x, context.look(sample)))
+        if isinstance(model, HasLayers):
+            label = int(sample.targets(model.classes)[0])
+            findings.pictures += show_layers(context, model, x, int(place) if label < 0 else label)
+        return findings
 
+    @staticmethod
+    def _reasons(context: Context, model: GenerativeClassifier, x: Any, look: Look) -> Findings:
+        from pplightning.report import reasons
+
+        belief, findings = model.explain(x, trace=True), Findings()
         if not model.hypotheses_are_classes:
             findings.pictures = show_iterations(context, belief, "explain", "Inference", every=2)
             if context.figures:

@@ -27,7 +27,8 @@ class Morph(Task):
         self.source, self.target, self.steps, self.pairs = source, target, steps, pairs
 
     def run(self, context: Context) -> Findings:
-        able: Any = context.able(ChangesItsMind, "task=morph needs a latent_* or predictive run")
+        needs = "task=morph needs a latent_*, predictive or pcn_bidirectional run"
+        able: Any = context.able(ChangesItsMind, needs)
         model, findings = able.imagining().using(steps=self.steps), Findings()
         context = context.of_any_split()
         if self.source is not None:

@@ -28,7 +28,10 @@ class Restore(Task):
         context = context.of_any_split()
         if isinstance(context.model, FillsGaps):
             return restore_sequences(context, self.source, self.region)
-        needs = "task=restore needs a latent_* or predictive run, or experts of sequences"
+        needs = (
+            "task=restore needs a latent_*, predictive or pcn_bidirectional run, "
+            "or experts of sequences"
+        )
         able: Any = context.able(ChangesItsMind, needs)
         return self._image(context, able.using(steps=self.steps))
 
