@@ -187,11 +187,16 @@ class ImageExperts(FewShotExperts):
         return Observation(maps, (share >= enough).expand_as(maps))
 
     def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
+        """The `misfit`, and far more for an image that is much less smooth than any example."""
         least = self.derived("smoothness", lambda: smoothness(self.examples).quantile(0.02))
         formless = smoothness(observed) < (least - 0.15).minimum(0.55 * least)
         return self.misfit(solution, observed) + _FORMLESS * formless
 
+    def threshold_below(self, strangers: Tensor) -> float:
+        return min(super().threshold_below(strangers), _FORMLESS / 2)
+
     def misfit(self, solution: Solution, observed: Observation) -> Tensor:
+        """F₁ − (F₂ − F₁) / 2 of the template alone, since a symbol's place is never strange."""
         energy = solution.energies["template"] / self.inference.precisions["template"]
         lowest = energy.topk(min(2, energy.shape[1]), largest=False).values
         return 1.5 * lowest[:, 0] - 0.5 * lowest[:, -1]

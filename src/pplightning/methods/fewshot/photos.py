@@ -116,6 +116,7 @@ class PhotoExperts(images.ImageExperts):
         return errors * (functional.adaptive_avg_pool2d(seen, (rows, columns))[0] > 0.9)
 
     def misfit(self, solution: Solution, observed: Observation) -> Tensor:
+        """The log error of the worst patches in the winning class, and its free energy."""
         energy, slots = solution.free_energy.min(1)
         winners = solution.state.hypotheses.gather(1, slots[:, None])[:, 0]
         stored, worst = self.examples.features["patches"], []
