@@ -48,7 +48,7 @@ class ImageInputs(Inputs):
         mask = None if mask is None else _array(mask)
         if isinstance(x, list) and len({(image.shape, image.dtype) for image in x}) > 1:
             if mask is not None:
-                raise InputError("A mask needs images that are all of the model's size.")
+                raise InputError("A mask needs images that are all of one size and type.")
             return [check_images(np.asarray(one)[None], i)[0] for i, one in enumerate(x)], None
         images = np.asarray(x)
         if mask is None:

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +41,7 @@ class Backbone(nn.Module):
         self.width, self.grid = width, grid
         self.spec: Spec = {"width": width, "depth": depth, "grid": grid}
         with torch.random.fork_rng(devices=[]):
-            self.transformer = VisionTransformer(
+            self.transformer: Any = VisionTransformer(
                 img_size=grid * PATCH,
                 patch_size=PATCH,
                 embed_dim=width,

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from sklearn.linear_model import Ridge
 import pplightning as pp
 from pplightning import ExpertClassifier
 from pplightning.data.photos import Photos
+from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.inputs.photos import PhotoInputs
 from pplightning.methods.fewshot.photo_terms import Share
@@ -14,6 +17,7 @@ from pplightning.methods.fewshot.training import FewShot
 from pplightning.networks import backbone
 from pplightning.report.content import Look
 from tests.backbones import tiny_weights
+from tests.pretend_device import DEVICE, PretendDevice
 
 COLOURS = {"moss": (0.2, 0.6, 0.2), "rust": (0.7, 0.3, 0.1), "sky": (0.3, 0.5, 0.8)}
 LABELS = [*COLOURS] * 3
@@ -111,6 +115,20 @@ def test_with_turns_a_turned_example_is_still_itself(weights, examples):
     belief = model.explain([turned])
     assert model.model_.names[belief.best(belief.terms["layout"].examples)[0, 0]] == "3"
     assert model.unexplained([turned])[0].max() < 0.01
+
+
+def test_another_device_gives_the_same_answers(model, examples):
+    expected = model.unknown_score(examples[:2])
+    with PretendDevice():
+        moved = copy.deepcopy(model.model_).to(DEVICE)
+        np.testing.assert_allclose(moved.unknown_score(examples[:2]), expected, atol=0.05)
+        assert moved.explain(examples[:2]).terms["layout"].error.shape == (2, 3, 3, 96, 96)
+
+
+def test_too_many_photographs_are_refused(model, examples, monkeypatch):
+    monkeypatch.setattr("pplightning.methods.fewshot.photos._MOST_VIEWS", 10)
+    with pytest.raises(InputError, match="11 photographs are over the limit of 10"):
+        model.partial_fit(examples[:2], LABELS[:2])
 
 
 def test_shares_are_those_of_ridge_regression():

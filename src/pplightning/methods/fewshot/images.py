@@ -1,7 +1,7 @@
 """Few-shot experts of images."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -65,7 +65,7 @@ class ImageExperts(FewShotExperts):
     which count for little unless held-out examples show that they tell the classes apart.
     """
 
-    SETTINGS: Any = Settings
+    SETTINGS: ClassVar[type] = Settings
     MOST = 1024
     inputs: ImageInputs
     light_ground: Tensor  # whether the examples lie on a light background, which the view inverts

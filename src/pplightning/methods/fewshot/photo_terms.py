@@ -83,7 +83,7 @@ def whitening(layouts: Tensor, owners: Tensor) -> Callable[[Tensor], Tensor]:
     residuals = (layouts - mean.lerp(totals / counts, 0.7)[owners, None]).flatten(0, 2)
     covariance = residuals.T @ residuals / len(residuals)
     covariance.diagonal().add_(0.3 * covariance.diagonal().mean() + 1e-6)
-    factor = torch.linalg.cholesky(torch.linalg.inv(covariance.double())).float()
+    factor = torch.linalg.cholesky(torch.linalg.inv(covariance.cpu().double())).to(mean)
     return lambda values: (values - mean) @ factor
 
 

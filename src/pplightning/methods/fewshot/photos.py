@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pplightning.errors import InputError
 from pplightning.inference import Account, Belief, Observation, Solution, State, Term
 from pplightning.inference.belief import concatenate
 from pplightning.inputs.base import Samples
@@ -21,6 +22,7 @@ from pplightning.networks.backbone import PATCH, Backbone
 from pplightning.registry import Spec, register
 from pplightning.report.content import Look, Picture
 
+_MOST_VIEWS = 8000  # examples times their turns; a fit takes the square of this in time
 _CELLS = 6  # a side of the layout
 _ONE_EXAMPLE_ERROR = 0.25  # usual for a worst patch, where there is no other example to tell
 _WORST = 3  # patches whose errors make the unknown score
@@ -91,6 +93,12 @@ class PhotoExperts(images.ImageExperts):
         return replace(observed, features=concatenate(features, self.device) | {"grid": grids})
 
     def as_examples(self, raw: Observation) -> Observation:
+        most = _MOST_VIEWS // (8 if self.settings.turns else 1)
+        if (count := len(raw) + len(self.owners)) > most:
+            raise InputError(
+                f"{count:,} photographs are over the limit of {most:,} in one model. "
+                "Give fewer a class, such as with data.shots=8."
+            )
         whole = replace(raw, mask=None).map(lambda tensor: tensor.to(self.device))
         return self.prepared(whole, self.settings.turns)
 
