@@ -135,3 +135,10 @@ def test_light_bars_at_the_sides_do_not_make_an_image_paper(digits):
     x[..., :7], x[..., -7:] = 255, 255
     inputs = ImageInputs([1, 28, 28], strokes=True)
     np.testing.assert_allclose(inputs.observe(inputs.check(x)[0]).values[:, 0], x / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("side", [28, 40, 100, 500])
+def test_noise_of_any_size_is_unknown(model, side):
+    random, shape = np.random.default_rng(0), (side, side)
+    noise = [random.random(shape), random.normal(0.5, 0.1, shape), random.random(shape) < 0.1]
+    assert model.is_unknown([np.clip(image, 0, 1).astype(float) for image in noise]).all()

@@ -51,12 +51,14 @@ def centred(image: Tensor, size: tuple[int, int]) -> Tensor:
     if strokes.max() < 0.05:
         return torch.zeros(size)
     strokes /= strokes.max()
-    floor = min(0.3, 3 * float(np.median(strokes)))
+    floor = min(0.3, 3 * (grain := float(np.median(strokes))))
     strokes = (strokes - floor).clip(0) / (1 - floor)
 
     marks, _ = ndimage.label(strokes > 0.3, np.ones((3, 3)))
     areas = np.bincount(marks.ravel())
     areas[0] = 0
+    if grain > 0.33 or areas.max() < 0.05 * areas.sum():  # noise or specks, with no mark in them
+        return torch.zeros(size)
     inked = (areas >= 0.05 * areas.max())[marks]  # without specks
     strokes = strokes[ndimage.find_objects(inked.astype(np.int8))[0]]
 

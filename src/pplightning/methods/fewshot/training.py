@@ -43,7 +43,7 @@ class FewShot(DirectModel):
         if source is None:
             x, labels, names = data.train.x, data.train.labels, list(map(str, data.train.ids))
             model = fit_experts(data.inputs, x, labels, settings, inference, names)
-            note = f"Learnt {len(model.classes)} classes from {len(model.names):,} examples."
+            note = f"Learnt from {len(model.names):,} examples."
             if unused := len(x) - len(model.names):
                 note += f" {unused:,} more are copies, or past the {model.MOST:,} kept a class."
         else:
