@@ -1,18 +1,19 @@
 """The few-shot classifier beside its peers: python benchmarks/few_shot.py [PART ...]
 
-The series sets are NAME_TRAIN.ts and NAME_TEST.ts in the data folder's timeseries/.
+The series sets are NAME_TRAIN.ts and NAME_TEST.ts in the data folder's timeseries/, and the wand's
+takes are in its recordings/wand_files/. `speed` and `terms` also use the sets of archive.py.
 """
 
 import sys
 from collections.abc import Callable, Iterator
-from statistics import fmean
+from functools import partial
 from typing import Any
 
+import archive
 import numpy as np
 import torch
 from aeon.classification.convolution_based import MiniRocketClassifier
-from aeon.distances import dtw_pairwise_distance
-from measuring import medians, publish, spread, verdict
+from measuring import brief, medians, publish, spread
 from sklearn.metrics import roc_auc_score
 from torchmetrics.functional.classification import multiclass_calibration_error
 
@@ -20,11 +21,10 @@ from pplightning import ExpertClassifier
 from pplightning.data.characters import CharacterTrajectories
 from pplightning.data.download import data_root
 from pplightning.data.module import Data
+from pplightning.data.selection import centres, select
 from pplightning.data.split import Split
 from pplightning.data.user import Sequences
-from pplightning.data.vision import MNIST
 from pplightning.inputs.sequences import resampled, span
-from pplightning.methods.fewshot.fitting import fit_experts
 
 SEEDS = range(5)
 SERIES = ("UWaveGestureLibrary", "GunPoint", "Epilepsy", "BasicMotions", "Libras", "PenDigits")
@@ -52,58 +52,40 @@ def minirocket(train: Split, seed: int) -> MiniRocketClassifier:
     return MiniRocketClassifier(n_jobs=THREADS, random_state=seed).fit(even(train), train.labels)
 
 
-def contest(data: Data) -> list[float]:
-    """Test accuracies on one draw: ours, MiniRocket's, and nearest neighbour's under DTW."""
-    train, test = data.train, data.test
-    distances = dtw_pairwise_distance(
-        *(even(s).astype(float) for s in (test, train)), n_jobs=THREADS
+def contest(name: str, train: Split, test: Split, seed: int) -> list[float]:
+    """Test accuracies on one draw: ours, and MiniRocket's."""
+
+    def peer() -> float:
+        return float(np.mean(minirocket(train, seed).predict(even(test)) == test.labels))
+
+    ours = ExpertClassifier().fit(train.x, train.labels).score(test.x, test.labels)
+    return [ours, archive.remembered("MiniRocket", f"{name} {len(train)} {seed}", peer)]
+
+
+def wand(seed: int) -> tuple[Split, Split]:
+    """Three gestures and rest: four examples each from every other take, and the other takes."""
+    takes = Sequences("").read(str(data_root() / "recordings" / "wand_files"))
+    order = takes.ids.argsort()
+    pool, test = (
+        half[np.flatnonzero(half.labels != "_unknown")]
+        for half in map(takes.__getitem__, (order[::2], order[1::2]))
     )
-    answers = (
-        ExpertClassifier().fit(train.x, train.labels).predict(test.x),
-        minirocket(train, data.seed).predict(even(test)),
-        train.labels[distances.argmin(1)],
-    )
-    return [float(np.mean(answer == test.labels)) for answer in answers]
+    return select(pool, 4, "random", seed, centres), test
 
 
 def sequences() -> None:
-    rows = []
-    for label, target, settings in (
-        ("1 random example", None, {"shots": 1}),
-        ("4 random examples", 96.3, {}),
-        ("16 random examples", None, {"shots": 16}),
-        ("4 cluster centres", 98, {"selection": "clustered"}),
-        ("all training data", 99.2, {"shots": None}),
-    ):
-        scores = list(zip(*map(contest, draws(CharacterTrajectories, **settings)), strict=True))
-        goal = f"{target}, {verdict(100 * fmean(scores[0]) >= target)}" if target else ""
-        rows.append([f"Characters, {label}", *map(spread, scores), goal])
-    means = []
-    for name in SERIES:
-        results = map(contest, draws(lambda name=name, **settings: series(name, **settings)))
-        scores = list(zip(*results, strict=True))
-        rows.append([f"{name}, 4 examples", *map(spread, scores), ""])
-        means.append(list(map(fmean, scores)))
-    ours, rocket, dtw = np.mean(means, 0)
-    goal = f"MiniRocket's, {verdict(ours >= rocket)}"
-    rows.append(["**Mean of the six**", *(spread([mean]) for mean in (ours, rocket, dtw)), goal])
-    publish("sequences", ["Data", "pplightning", "MiniRocket", "1-NN DTW", "Target"], rows)
+    def scores(name: str, sets: Iterator[Data]) -> np.ndarray:
+        return np.array([contest(name, data.train, data.test, data.seed) for data in sets])
 
-
-def images() -> None:
-    rows = []
-    for shots, target in ((1, 75), (4, 92), (16, 96.5), (None, 97.5)):
-        scores = []
-        for data in draws(MNIST, shots):
-            x, y = data.train.x, data.train.labels
-            first = y == 0 if shots is None else slice(None)
-            model = ExpertClassifier("images").fit(x[first], y[first])
-            for digit in range(len(model.classes_), 10):
-                model.add_class(digit, x[y == digit])
-            scores.append(model.score(data.test.x, data.test.labels))
-        label = f"{shots} a class" if shots else "All, classes added one at a time"
-        rows.append([label, spread(scores), f"{target}, {verdict(100 * fmean(scores) >= target)}"])
-    publish("images", ["MNIST examples", "pplightning", "Target"], rows)
+    found = {
+        f"Characters, {shots or 'all'}": scores("characters", draws(CharacterTrajectories, shots))
+        for shots in (1, 4, 16, None)
+    }
+    found["Wand, 4"] = np.array([contest("wand", *wand(seed), seed) for seed in SEEDS])
+    six = {f"{name}, 4": scores(name, draws(partial(series, name))) for name in SERIES}
+    found |= six | {"**Mean of the six**": np.mean(list(six.values()), 0)}
+    rows = [[label, *map(spread, table.T.tolist())] for label, table in found.items()]
+    publish("sequences", ["Data, examples a class", "pplightning", "MiniRocket"], rows)
 
 
 def with_gap(sample: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -114,112 +96,90 @@ def with_gap(sample: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return trimmed
 
 
-def uncertainty() -> None:
-    found = []
-    for data in draws(CharacterTrajectories):
-        train, test, random = data.train, data.test, np.random.default_rng(data.seed)
-        model = ExpertClassifier().fit(train.x, train.labels)
-        probabilities = torch.from_numpy(model.predict_proba(test.x))
-        truth = torch.from_numpy(test.targets(model.classes_))
-        calibration = multiclass_calibration_error(probabilities, truth, 20).item()
-        gaps = model.score([with_gap(sample, random) for sample in test.x], test.labels)
+def _uncertainty(data: Data) -> list[float]:
+    train, test, random = data.train, data.test, np.random.default_rng(data.seed)
+    test = test[random.permutation(len(test))[:400]]
+    model = ExpertClassifier().fit(train.x, train.labels)
+    probabilities = torch.from_numpy(model.predict_proba(test.x))
+    truth = torch.from_numpy(test.targets(model.classes_))
+    calibration = multiclass_calibration_error(probabilities, truth, 20).item()
+    gaps = model.score([with_gap(sample, random) for sample in test.x[:100]], test.labels[:100])
 
-        left_out = random.permutation(model.classes_)[:5]
-        known = train[np.flatnonzero(~np.isin(train.labels, left_out))]
-        model, strange = (
-            ExpertClassifier().fit(known.x, known.labels),
-            np.isin(test.labels, left_out),
-        )
-        flagged = model.is_unknown(test.x)
-        auroc = roc_auc_score(strange, model.unknown_score(test.x))
-        found.append([calibration, gaps, auroc, flagged[strange].mean(), flagged[~strange].mean()])
-    error, gaps, auroc, caught, false_alarms = zip(*found, strict=True)
-    met = [verdict(ok) for ok in (fmean(error) < 0.05, fmean(gaps) >= 0.9, fmean(auroc) >= 0.95)]
-    publish(
-        "uncertainty",
-        ["Characters, 4 random examples", "Measured", "Target"],
-        [
-            ["Calibration error", spread(error, 1, 3), f"0.05, {met[0]}"],
-            ["Accuracy with 30% missing in one gap", spread(gaps), f"90, {met[1]}"],
-            ["AUROC for 5 classes left out", spread(auroc, 1, 3), f"0.95, {met[2]}"],
-            ["Of those classes' samples, % flagged", spread(caught), ""],
-            ["Of the known classes' samples, % flagged", spread(false_alarms), ""],
-        ],
+    left_out = random.permutation(model.classes_)[:5]
+    known = train[np.flatnonzero(~np.isin(train.labels, left_out))]
+    model, strange = ExpertClassifier().fit(known.x, known.labels), np.isin(test.labels, left_out)
+    flagged, auroc = model.is_unknown(test.x), roc_auc_score(strange, model.unknown_score(test.x))
+    noise = [random.normal(0, size, (3, 120)) for size in (0, 0.01, 1) for _ in range(10)]
+    empty = model.is_unknown(noise).mean()
+    return [calibration, gaps, auroc, flagged[strange].mean(), flagged[~strange].mean(), empty]
+
+
+def uncertainty() -> None:
+    shots = (2, 4, 16)
+    found = np.array([list(map(_uncertainty, draws(CharacterTrajectories, k))) for k in shots])
+    labels = (
+        "Calibration error, %",
+        "Accuracy with 30% missing in one gap",
+        "AUROC for 5 classes left out, %",
+        "Those classes' samples flagged, %",
+        "Known classes' samples flagged, %",
+        "Blank, still or noise flagged, %",
     )
+    rows = [[label, *map(spread, found[..., i].tolist())] for i, label in enumerate(labels)]
+    publish("uncertainty", ["Characters", *(f"{k} examples" for k in shots)], rows)
+
+
+def _times(train: Split, x: Any, peer: Any, ready: np.ndarray, repeats: int) -> list[float]:
+    ours = ExpertClassifier().fit(train.x, train.labels)
+    return medians(lambda: ours.predict(x), lambda: peer.predict(ready), repeats=repeats)
 
 
 def speed() -> None:
     data = CharacterTrajectories(shots=4)
     train, x, ready = data.train, data.test.x, even(data.test)
-    ours, peer = ExpertClassifier().fit(train.x, train.labels), minirocket(train, 0)
-    works = {
-        "Predict 1,429 characters": (lambda: ours.predict(x), lambda: peer.predict(ready)),
-        "Predict ten times as many": (
-            lambda: ours.predict(x * 10),
-            lambda: peer.predict(np.tile(ready, (10, 1, 1))),
-        ),
-        "Predict one": (lambda: ours.predict(x[:1]), lambda: peer.predict(ready[:1])),
-        "Fit 20 classes of 4": (
-            lambda: ExpertClassifier().fit(train.x, train.labels),
-            lambda: minirocket(train, 0),
-        ),
-    }
-    rows = []
-    for work, pair in works.items():
-        mine, theirs = medians(*pair, repeats=5)
-        rows.append(
-            [work, f"{mine * 1e3:,.1f} ms", f"{theirs * 1e3:,.1f} ms", f"{theirs / mine:.1f}×"]
-        )
-    publish("few-shot speed", ["Work", "pplightning", "MiniRocket", "Ratio"], rows)
+    peer = minirocket(train, 0)
+    fits = (lambda: ExpertClassifier().fit(train.x, train.labels), lambda: minirocket(train, 0))
+    found = [
+        ("Predict 1,429 characters", "MiniRocket", _times(train, x, peer, ready, 5)),
+        ("Predict one", "MiniRocket", _times(train, x[:1], peer, ready[:1], 5)),
+        ("Fit 20 classes of 4", "MiniRocket", medians(*fits, repeats=3)),
+    ]
+    names, times = archive.NAMES[4::7], []
+    for name in names:
+        train, test = archive.examples(name, 4, 0), archive.queries(name)
+        peer = archive.PEERS["MultiRocket-Hydra"](0).fit(archive.even(name, train), train.labels)
+        times.append(_times(train, test.x, peer, archive.even(name, test), 3))
+    work = f"Predict the queries of {len(names)} archive sets"
+    found.append((work, "MultiRocket-Hydra", np.sum(times, 0).tolist()))
+    rows = [
+        [work, brief(ours), f"{name}: {brief(theirs)}", f"{theirs / ours:.1f}×"]
+        for work, name, (ours, theirs) in found
+    ]
+    publish("few-shot speed", ["Work", "pplightning", "Peer", "Ratio"], rows)
 
 
-def _validated(sets: list[Data], settings: dict[str, float]) -> float:
-    """Mean accuracy on up to 400 of the training samples that were not drawn as examples."""
-    scores = []
-    for data in sets:
-        pool = data.read_train()
-        rest = np.flatnonzero(~np.isin(pool.ids, data.train.ids))
-        held = pool[np.random.default_rng(0).permutation(rest)[:400]]
-        model = fit_experts(data.inputs, data.train.x, data.train.labels, settings).model
-        scores.append(np.mean(model.predict(held.x) == held.labels))
-    return fmean(scores)
+def terms() -> None:
+    """What each term buys: the accuracy with 4 examples a class, when its precision is set to 0."""
+    left_out = (None, *archive.TERMS)
 
+    def without(data: Data) -> list[float]:
+        model = ExpertClassifier().fit(data.train.x, data.train.labels)
+        test = data.test[np.random.default_rng(0).permutation(len(data.test))[:400]]
+        return [archive.accuracy_without(term, model, test) for term in left_out]
 
-def ablation() -> None:
-    six = [data for n in SERIES for data in draws(lambda n=n, **settings: series(n, **settings))]
-    columns = (list(draws(CharacterTrajectories)), six)
-    variants = {
-        "The default": {},
-        "No time warp": {"warp": 0},
-        "No bank: start unwarped": {"bank": 1},
-        "No steps: the bank alone": {"steps": 0},
-        "No pruning of classes": {"survivors": 100},
-        "White noise and offsets only": {"covariance": 0},
-        "One exemplar a class, not a mixture": {"refined": 1},
-        "Always 3 cosines, not the fit's choice": {"cosines": 3},
-        "No motifs": {"motifs": 0},
-        "No rhythm": {"rhythm": 0},
-        "With a channel map": {"channel_map": 0.1},
-    }
-    rows = [[k, *(spread([_validated(c, v)]) for c in columns)] for k, v in variants.items()]
-    publish("sequence ablation", ["Sequences", "Characters", "Six series sets"], rows)
-
-    digits = list(draws(MNIST))
-    variants = {
-        "The default": {},
-        "No warp": {"warp": 0},
-        "Affine warp only": {"elastic": 0},
-        "No bank: start unwarped": {"bank": 1},
-        "No steps: the bank alone": {"steps": 0},
-        "No pruning": {"survivors": 40},
-        "No edge maps": {"edges": 0},
-        "Exemplars' errors taken as independent": {"overlap": 0},
-    }
-    rows = [[name, spread([_validated(digits, settings)])] for name, settings in variants.items()]
-    publish("image ablation", ["Images", "MNIST"], rows)
+    draws_of_archive = ((name, 4, seed) for name in archive.NAMES for seed in range(2))
+    columns = (
+        [[archive.our_accuracy(*draw, term) for term in left_out] for draw in draws_of_archive],
+        [without(data) for data in draws(CharacterTrajectories)],
+        [without(data) for name in SERIES for data in draws(partial(series, name))],
+    )
+    labels = ["All five", *(f"Without {term}" for term in archive.TERMS)]
+    means = np.transpose([np.mean(column, 0) for column in columns])
+    rows = [[label, *(spread([m]) for m in row)] for label, row in zip(labels, means, strict=True)]
+    publish("sequence terms", ["Terms", "Archive", "Characters", "Six series sets"], rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sequences, images, uncertainty, speed, ablation)}
+    parts = {part.__name__: part for part in (sequences, uncertainty, speed, terms)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -10,48 +10,48 @@ from torch import Tensor
 
 from pplightning.inference import Observation
 from pplightning.inputs.sequences import resampled
-from pplightning.methods.fewshot.framing import Framed, level_and_size
-from pplightning.methods.fewshot.statistics import Statistics
+from pplightning.methods.fewshot.filter_contests import contests
+from pplightning.methods.fewshot.framing import level_and_size
 
-_NOISES = 16
+_EXAMPLES, _NOISES = 2048, 16  # that an input is compared with, at most
 _SMALLEST = 2  # times smaller than every example that an input may be, at no cost
 
 
 class Novelty:
-    """The log distance from an input's statistics to the nearest example's, and two penalties.
+    """The log distance from an input's patterns to the nearest example's, and two penalties.
 
     One is for being nearer to white noise than to any example. The other is for hardly moving,
-    which the framing would otherwise hide.
+    which scaling to one size would otherwise hide.
     """
 
-    def __init__(self, patterns: Framed, examples: Observation) -> None:
-        assert isinstance(patterns.term, Statistics)
-        self.statistics, self.framing = patterns.term, patterns.framing
-        self.noise = self.statistics.described(self.framing(Observation(_noise_like(examples))))
-        self.size = self.statistics.found.square().sum(1).mean()
+    def __init__(self, examples: Observation) -> None:
+        self.known = _patterns(examples.values[:: -(-len(examples) // _EXAMPLES)])
+        self.noise, self.unit = _patterns(_noise_like(examples)), self.known.square().sum(1).mean()
         self.least = level_and_size(examples.values)[1].min() / _SMALLEST
 
-    def __call__(self, observed: Observation) -> Tensor:
-        found = self.statistics.described(self.framing(observed))
-        known, noise = (
-            _log_distance(found, them, self.size) for them in (self.statistics.found, self.noise)
-        )
-        stillness = (self.least / level_and_size(observed.values)[1].flatten()).log()
+    def __call__(self, values: Tensor) -> Tensor:
+        found = _patterns(values)
+        known, noise = (self._log_distance(found, them) for them in (self.known, self.noise))
+        stillness = (self.least / level_and_size(values)[1].flatten()).log()
         return 0.7 * known + 3 * (known - noise).clamp(min=0) + 1.5 * stillness.clamp(min=0)
+
+    def _log_distance(self, patterns: Tensor, others: Tensor) -> Tensor:
+        nearest = torch.cdist(patterns, others, compute_mode="use_mm_for_euclid_dist").amin(1)
+        return (nearest.square() / self.unit + 1e-3).log()
+
+
+def _patterns(values: Tensor) -> Tensor:
+    """Of the shape alone, since a stroke is no stranger for being drawn elsewhere."""
+    level, size = level_and_size(values)
+    return contests((values - level) / size)
 
 
 def _noise_like(examples: Observation) -> Tensor:
-    """White noise of the examples' lengths. Half of it has their channels' levels and spreads."""
+    """White noise of the examples' lengths. Half of it has their channels' spreads."""
     random, steps = np.random.default_rng(0), examples.values.shape[2]
     chosen = random.integers(len(examples), size=_NOISES).tolist()
     like, lengths = examples.values[chosen], examples.features["length"][chosen].tolist()
     shapes = [(like.shape[1], min(steps, int(length) or steps)) for length in lengths]
     noise = like.new_tensor(np.stack([resampled(random.normal(size=s), steps) for s in shapes]))
-    noise[::2] = noise[::2] * like[::2].std(2, keepdim=True) + like[::2].mean(2, keepdim=True)
+    noise[::2] *= like[::2].std(2, keepdim=True)
     return noise
-
-
-def _log_distance(statistics: Tensor, others: Tensor, size: Tensor) -> Tensor:
-    """To the nearest of the others, squared, and relative to the examples' squared size."""
-    nearest = torch.cdist(statistics, others, compute_mode="use_mm_for_euclid_dist").amin(1)
-    return (nearest.square() / (size + 1e-6) + 1e-3).log()

@@ -17,7 +17,6 @@ from pplightning.inputs.sequences import SequenceInputs, resampler
 from pplightning.methods.fewshot.duration import Duration
 from pplightning.methods.fewshot.framing import Framed, Framing
 from pplightning.methods.fewshot.motifs import Motifs
-from pplightning.methods.fewshot.novelty import Novelty
 from pplightning.methods.fewshot.quantiles import quantiles
 from pplightning.methods.fewshot.spotting.experts import Spotting
 from pplightning.methods.fewshot.statistics import Statistics
@@ -159,28 +158,27 @@ class SequenceExperts(Spotting):
 
     def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
         """High for a novel input whose best explanation is poor, and hardly ahead of the next."""
-        terms: Any = self.engine.terms
-        template, framed = terms["template"].term, terms["template"].framing(observed)
+        from pplightning.methods.fewshot.novelty import Novelty
+
+        template: Any = self.engine.terms["template"]
         best = solution.state.keep(solution.free_energy.argmin(1, keepdim=True))
+        framed = template.framing(observed)
         view = self._view(framed)
-        error = view.error(template.mixed(best, framed))[:, 0]
-        ours, constant = (
-            e.var(2).mean(1) + 1e-4 for e in (error, view.masked(view.values[:, None])[:, 0])
-        )
+        errors = (view.error(template.term.mixed(best, framed)), view.masked(view.values[:, None]))
+        ours, constant = (error[:, 0].var(2).mean(1) + 1e-4 for error in errors)
         lowest = solution.free_energy.topk(min(2, len(self.classes)), largest=False).values
         lead = (lowest[:, -1] - lowest[:, 0]) / sum(self.inference.precisions.values())
-        if observed.mask is not None:  # or the gap itself would be the novelty
-            drawn = terms["template"].account(best, observed).prediction[:, 0]
-            observed = Observation(observed.values.where(observed.mask, drawn))
-        novelty = self.derived("novelty", lambda: Novelty(terms["patterns"], self.examples))
-        return novelty(observed) + 0.6 * (ours / constant).log() - 0.8 * lead
+        score = 0.6 * (ours / constant + 0.03).log() - 0.8 * lead.clamp(max=1)
+        values = observed.values
+        if observed.mask is not None:  # fill a gap and allow for it, or it would be the novelty
+            values = values.where(observed.mask, template.account(best, observed).prediction[:, 0])
+            score = score - 3 * (~observed.mask).float().mean((1, 2))
+        return score + self.derived("novelty", lambda: Novelty(self.examples))(values)
 
     def threshold_for(self, scores: Tensor) -> float:
         """A few examples may agree by chance, so leave room: a factor and an amount of error."""
-        count = len(scores)
-        return float(
-            np.logaddexp(super().threshold_for(scores) + 0.6 / count, math.log(0.015 / count))
-        )
+        usual = scores.quantile(0.95) + (scores.std(correction=0) + 0.6) / len(scores)
+        return math.log(usual.exp().item() + 0.04 / len(scores))
 
     def threshold_below(self, strangers: Tensor) -> float:
         return min(max(super().threshold_below(strangers) - 0.2, _STRICTEST), _LAXEST)

@@ -40,7 +40,7 @@ class Statistics(ClassTerm):
         members = functional.one_hot(self.owners).to(found)
         averages = (members / members.sum(0)).T
 
-        self.found, self.centre = found, found.mean(0)
+        self.centre = found.mean(0)
         spread = (found - self.centre).square().mean(0).sqrt()
         self.scale = 1 / (spread + 1e-5)
         squashed = ((found - self.centre) * self.scale).tanh()
@@ -62,18 +62,16 @@ class Statistics(ClassTerm):
         apart += torch.linalg.vector_norm(weighted, dim=1, keepdim=True).square()
         return torch.expm1(apart * (-self.bend / 2)) / self.bend
 
-    def _likeness(self, found: Tensor) -> Tensor:
-        return self._kernel((found - self.centre).mul_(self.scale).tanh_().mul_(self.weights))
+    def _likeness(self, values: Tensor) -> Tensor:
+        found = self.describe(values) - self.centre
+        return self._kernel(found.mul_(self.scale).tanh_().mul_(self.weights))
 
     def _energies(self, likeness: Tensor) -> Tensor:
         return -(likeness @ self.shares + self.base)
 
-    def described(self, observed: Observation) -> Tensor:
-        return observed.once(self.describe, lambda: self.describe(observed.values))
-
     def energies(self, observed: Observation) -> Tensor:
         """A line across a gap has the wrong statistics, so they count less the more is missing."""
-        energies = self._energies(self._likeness(self.described(observed)))
+        energies = self._energies(self._likeness(observed.values))
         if observed.mask is None:
             return energies
         return energies * observed.mask.float().mean((1, 2))[:, None] ** 4
@@ -83,7 +81,7 @@ class Statistics(ClassTerm):
 
         That is found by flattening each stretch of each channel in turn.
         """
-        x, likeness = observed.values, self._likeness(self.described(observed))
+        x, likeness = observed.values, self._likeness(observed.values)
         channels, steps = x.shape[1:]
         count = max(1, min(_STRETCHES, _PIECES // channels))
         edges = [steps * place // count for place in range(count + 1)]
@@ -92,7 +90,7 @@ class Statistics(ClassTerm):
             for first, end in pairwise(edges):
                 flat = x.clone()
                 flat[:, channel, first:end] = x[:, channel, first:end].mean(1, keepdim=True)
-                cost = whole - self._energies(self._likeness(self.describe(flat)))
+                cost = whole - self._energies(self._likeness(flat))
                 cost = (cost - cost.amin(1, keepdim=True)).gather(1, state.hypotheses)
                 error[:, :, channel, first:end] = (cost / (end - first)).sqrt()[..., None]
         own = self.owners == state.hypotheses[..., None]
