@@ -82,9 +82,8 @@ class ImageTemplate(Template):
         if "frame" not in observed.features:
             return prediction
         page = observed.filled()
-        ink = sampled(
-            prediction.flatten(1, 2), inverted(observed.features["frame"]), page.shape[2:]
-        )
+        frames, fine = inverted(observed.features["frame"]), [3 * side for side in page.shape[2:]]
+        ink = functional.avg_pool2d(sampled(prediction.flatten(1, 2), frames, fine), 3)
         paper = border(page).median(2).values[..., None, None]
         sign = (page - paper).pow(3).sum((1, 2, 3), keepdim=True).sign()
         return (paper[:, None] + (sign * ink).unflatten(1, prediction.shape[1:3])).clamp(0, 1)
