@@ -210,12 +210,15 @@ def symbols() -> None:
 
 
 def ablation() -> None:
-    """On MNIST's training images, and on runs made of Omniglot's background alphabets."""
+    """On training images, and on runs made of Omniglot's background alphabets."""
     x, y = read("mnist", "train")
     digits = [
         (x[some], y[some], x[rest], y[rest])
         for some, rest in ((drawn(y[:50_000], 4, s), np.s_[50_000 + s :: 50]) for s in SEEDS)
     ]
+    (x, y), hands = read("hand_signs", "train"), []
+    for some in (drawn(y, 4, seed) for seed in SEEDS):
+        hands.append((x[some], y[some], np.delete(x, some, 0), np.delete(y, some)))
     archive, letters = zipfile.ZipFile(FOLDER / "omniglot" / "images_background_small1.zip"), []
     names = sorted(
         name for name in archive.namelist() if name.endswith(".png") and "__" not in name
@@ -242,8 +245,9 @@ def ablation() -> None:
         "No edge maps": {"edges": 0},
         "No extra cost of gathered errors": {"gathering": 0},
     }
-    rows = [[name, accuracy(digits, v), accuracy(letters, v)] for name, v in variants.items()]
-    publish("symbol ablation", ["`images`", "MNIST, 4 examples", "Omniglot, 1 example"], rows)
+    rows = [[k, *(accuracy(t, v) for t in (digits, letters, hands))] for k, v in variants.items()]
+    header = ["`images`", "MNIST, 4 examples", "Omniglot, 1 example", "Hand signs, 4 examples"]
+    publish("symbol ablation", header, rows)
 
 
 def speed() -> None:
