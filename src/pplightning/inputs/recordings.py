@@ -7,6 +7,8 @@ import numpy as np
 from pplightning.errors import InputError
 from pplightning.inputs.base import plain
 
+LARGEST = 1e18
+
 
 def check_recording(x: Any, channels: int, name: str = "The steps") -> np.ndarray:
     """Floats (channels, time), with NaN where a value is missing. It may have no steps.
@@ -24,6 +26,6 @@ def check_recording(x: Any, channels: int, name: str = "The steps") -> np.ndarra
         raise InputError(
             f"{name} must be ({channels} channels, time), not of shape {values.shape}.{turned}"
         )
-    if np.isinf(values).any():
-        raise InputError(f"{name} must be finite, with NaN for a missing value.")
+    if (values > LARGEST).any() or (values < -LARGEST).any():
+        raise InputError(f"{name} must be finite and under {LARGEST:g}, with NaN where missing.")
     return values

@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from pplightning.report.canvas import rendered, short
 
@@ -111,9 +112,10 @@ def _draw(
         colours = [_colour(mark.label, classes) for mark in shown]
         axes.broken_barh(bars, (low, high - low), facecolors=colours, alpha=alpha)
         few, above = len(shown) <= 2 * ticks, not low
-        for mark in shown if few else [mark for mark in shown if mark.wrong][:50]:
+        named = [mark for mark in shown if first <= (mark.start + mark.end) / 2 < last]
+        for mark in named if few else [mark for mark in named if mark.wrong][:50]:
             axes.text(
-                (max(first, mark.start) + min(last, mark.end)) / 2,
+                (mark.start + mark.end) / 2,
                 high if above else low - 0.02 * count,
                 "✗ " * mark.wrong + short(mark.label, max(6, 14 * ticks // len(shown))) * few,
                 ha="center",
@@ -122,11 +124,20 @@ def _draw(
                 color=_WRONG if mark.wrong else _LINE,
             )
 
-    steps = np.unique(np.linspace(first, last - 1, ticks + 1).astype(int))
-    times = recording.times[steps].tolist()
-    axes.set_xticks(steps, [f"{t:.12g}" if isinstance(t, float) else str(t)[-12:] for t in times])
+    axes.set_xticks(*_ticks(recording.times, first, last, ticks))
     names = [short(name, 12) for name in recording.channels[:count] or range(1, count + 1)]
     axes.set_yticks(count - 0.5 - np.arange(count), names, size=7.5)
     axes.set(xlim=(first, last), ylim=(-0.28 * count if recording.truth else 0, 1.15 * count))
     axes.spines["left"].set_visible(False)
     axes.tick_params("y", length=0)
+
+
+def _ticks(times: np.ndarray, first: int, last: int, count: int) -> tuple[np.ndarray, list[str]]:
+    """Steps and their times: round ones, if the clock is a number that only rises."""
+    shown = times[first:last]
+    if shown.dtype.kind in "iuf" and (np.diff(shown) >= 0).all():
+        values = np.asarray(MaxNLocator(count + 1).tick_values(shown[0], shown[-1]))
+        values = values[(shown[0] <= values) & (values <= shown[-1])]
+        return first + np.searchsorted(shown, values), [f"{value:.13g}" for value in values]
+    steps = np.unique(np.linspace(0, len(shown) - 1, count // 2 + 2).astype(int))
+    return first + steps, [str(time)[-16:] for time in shown[steps].tolist()]

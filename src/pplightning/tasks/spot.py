@@ -87,7 +87,7 @@ def _listened(model: Spots, context: Context) -> Spotted:
     if rows.garbled:
         notes.append(f"Rows that could not be read, and count as missing: {rows.garbled:,}.")
     x = np.array([row.values for row in latest]).T
-    clock = np.array([row.time for row in latest]) if rows.clock else None
+    clock = np.array([_typed(row.time) for row in latest]) if rows.clock else None
     recording = Recording(NAME, x, stretches, rows.channels, clock, rows.clock, notes)
     return Spotted(recording, events, times, count - len(latest))
 

@@ -1,7 +1,6 @@
 """A table's rows, read one at a time while they are still being written."""
 
 import csv
-import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -15,6 +14,7 @@ from pplightning.data.readers.header import key, read_header
 from pplightning.data.readers.numbers import MISSING
 from pplightning.errors import InputError
 from pplightning.inputs.base import Inputs
+from pplightning.inputs.recordings import LARGEST
 
 NAME = "standard input"
 _FIRST_ROWS, _MOST_LINES = 20, 100  # that are awaited, to tell what the columns are
@@ -79,6 +79,6 @@ class LiveRows:
     def _number(self, cell: str) -> float:
         if cell.strip().casefold() in MISSING:
             return np.nan
-        if math.isinf(value := float(cell.replace(self._header.point or ".", "."))):
+        if abs(value := float(cell.replace(self._header.point or ".", "."))) > LARGEST:
             raise ValueError
         return value

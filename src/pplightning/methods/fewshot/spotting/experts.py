@@ -1,6 +1,5 @@
 """What lets few-shot experts of sequences spot their classes in a continuous signal."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -87,7 +86,10 @@ class Spotting(FewShotExperts):
         from pplightning.methods.fewshot.spotting.stream import Stream  # Numba is slow to import
 
         spotter = self.derived("spotter", self._spotter)
-        return Stream(spotter, self.classes.tolist(), copy.copy(self).predict_proba)
+        # The spotter has warped the examples already, and a push has no time to do it again.
+        classify = self.using(steps=0).predict_proba
+        classify(np.zeros((1, *self.inputs.shape)))  # so that no push waits for what this builds
+        return Stream(spotter, self.classes.tolist(), classify)
 
     def _spotter(self) -> "Spotter":
         from pplightning.methods.fewshot.spotting.spotter import Spotter
@@ -103,5 +105,4 @@ class Spotting(FewShotExperts):
             for x, length in zip(raw, lengths, strict=True)
         ]
         doubts = np.where(lengths[:, None] > 0, 1.0, _DOUBTS.get(steps, _USUAL_DOUBT))
-        self.predict_proba(raw[:1])  # so that no push has to wait for what this builds
         return Spotter(takes, owners[chosen], doubts, [x.T for x in self.background.stretches()])

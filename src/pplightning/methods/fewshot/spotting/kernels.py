@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 
 BINS = 24  # a window of any length is cut into this many
-_BAND = 4  # how many bins a warp may move one
-_HOLD = np.float32(0.2 / BINS)  # the cost of each bin by which a warp runs ahead or behind
+BAND = 5  # how many bins a warp may move one
+HOLD = np.float32(0.12 / BINS)  # the cost of each bin by which a warp runs ahead or behind
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -59,7 +59,7 @@ def warped_errors(windows: np.ndarray, templates: np.ndarray) -> np.ndarray:
         least[0, 0, k] = 0
     for window in range(len(windows)):
         for i in range(BINS):
-            for j in range(max(0, i - _BAND), min(BINS, i + _BAND + 1)):
+            for j in range(max(0, i - BAND), min(BINS, i + BAND + 1)):
                 for k in range(count):
                     error[k] = 0
                 for feature in range(features):
@@ -68,7 +68,7 @@ def warped_errors(windows: np.ndarray, templates: np.ndarray) -> np.ndarray:
                         difference = value - templates[j, feature, k]
                         error[k] += difference * difference
                 for k in range(count):
-                    held = min(least[i, j + 1, k], least[i + 1, j, k]) + _HOLD
+                    held = min(least[i, j + 1, k], least[i + 1, j, k]) + HOLD
                     half = np.float32(0.5) * error[k]
                     least[i + 1, j + 1, k] = half + min(least[i, j, k] + half, held)
         for k in range(count):

@@ -5,22 +5,40 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Settings:
-    still: float = 0.1  # motion under this share of a take's liveliest is rest
-    margin: float = 0.2  # of a gesture's length: the rest that is kept at each of its ends
+    # Cutting the gesture out of a take.
+    still: float = 0.12  # motion under this share of the take's liveliest is rest
+    margin: float = 0.15  # of the gesture's length: the rest that is kept at each end
+
+    # Describing a window.
     deviations: float = 1.4  # the weight of the bins' standard deviations against their means
-    covariance: float = 0.7  # the examples' own share in the covariance of the noise
+    steady: float = 0.8  # the share of the deviations' own mean that stays in the shape
+    smoothing: float = 0.7  # in bins
+    evening: float = 0.6  # 1 would give every channel the same size, and 0 leave them be
+    whitening: float = 0.65  # the power of the examples' covariance that divides a shape
+    ridge: float = 0.25  # added to that covariance, whose diagonal averages 1
+
+    # Comparing it with the examples.
+    pooling: float = 0.5  # how far an example is moved towards its nearest siblings
     size: float = 0.15  # the precisions of the priors on a window's size, level and length
     level: float = 0.2
     length: float = 0.2
+    reach: float = 0.6  # how much shorter or longer than an example a window may be, as a logarithm
     smallest: float = 3.5  # movement this many times smaller than any example's is rest
-    leniency: float = 0.7  # where the limit lies, from the examples' costs to random movement's
-    ceiling: float = 1.3  # the highest limit
-    room: float = 1.2  # background leaves the limit this many times most examples' costs
+
+    # Telling gestures from other movement.
+    leniency: float = 0.8  # where the limit lies, from the examples' costs to random movement's
+    ceiling: float = 1.2  # the highest limit
+    room: float = 1.2  # the limit stays this many times above the examples' costs
     decoys: int = 24  # windows of the background that are kept to compete with the examples
-    wait: float = 0.15  # of a window's length: how long a better one is awaited
-    patience: float = 2.0  # how much more a beginning's merit counts than a whole gesture's
+
+    # Deciding.
+    shared: float = 0.3  # of the shorter of two windows: with more in common they are one movement
+    wait: float = 0.1  # of a window's length: how long a better one is awaited
+    wait_in_motion: float = 0.35  # the same, while the signal keeps moving
+    calm: float = 0.4  # motion under this share of the window's mean has stopped
+    patience: float = 1.5  # how much more a beginning's merit counts than a whole gesture's
     sharpness: float = 8.0  # a class's probability goes as its cost to the minus this
-    sure: float = 0.98  # under this probability the classifier is asked too
+    sure: float = 0.97  # under this probability the classifier is asked too
 
 
 SETTINGS = Settings()

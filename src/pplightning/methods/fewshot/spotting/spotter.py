@@ -1,24 +1,34 @@
 """Telling a window that holds a gesture from one that does not, learnt from the examples."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from pplightning.inputs.sequences import bridged
 from pplightning.methods.fewshot.spotting.kernels import binned
+from pplightning.methods.fewshot.spotting.metric import Metric
 from pplightning.methods.fewshot.spotting.settings import SETTINGS
-from pplightning.methods.fewshot.spotting.templates import Metric, Templates
+from pplightning.methods.fewshot.spotting.templates import Templates
 
-HOPS = 10  # windows of one length that begin within that length
+HOPS = 10  # a window moves on by its length over this
 _BEGINNINGS = (0.5, 0.75)  # shares of a gesture from which it is seen to be under way
 _LARGEST = 1e6  # in the examples' standard deviations
+_RANDOM_GESTURES, _CHUNK = 40, 256
+
+
+class _Peak(NamedTuple):
+    cost: float
+    steps: np.ndarray
 
 
 class Spotter:
-    """`takes` are (time, channel), and `owners` their classes' numbers.
+    """A window is a gesture if it costs less than `limit`, and less than under any of `decoys`.
 
-    `doubts` has, for each take, the least and the most by which its length may really have been
-    multiplied. `background` holds (time, channel) stretches without a gesture.
+    `takes` are (time, channel), and `owners` their classes' numbers, in rising order. `doubts` has,
+    for each take, the least and the most by which its true length may be a multiple of the one
+    given. `background` holds (time, channel) stretches without a gesture.
     """
 
     def __init__(
@@ -31,86 +41,93 @@ class Spotter:
         self.centre = np.mean([take.mean(0) for take in takes], 0)
         spread = np.sqrt(np.mean([take.var(0) for take in takes], 0))
         overall = np.concatenate(takes).std(0)
-        varies = overall > 1e-6 * np.abs(self.centre)
-        self.scale = np.where(varies, np.maximum(spread, 0.01 * overall), np.inf)
-        takes = [self.standardised(take) for take in takes]
-        cuts = np.array([_movement(take) for take in takes])
-        gestures = [take[start:end] for take, (start, end) in zip(takes, cuts, strict=True)]
-        lengths = cuts[:, 1] - cuts[:, 0]
-        after = np.array(list(map(len, takes))) - cuts[:, 1]
-        self.rests = np.median([cuts[:, 0] / lengths, after / lengths], 1)
+        # A channel that is constant in the examples has a scale of 0, and is left out.
+        self.scale = np.maximum(spread, 0.01 * overall) * (overall > 1e-6 * np.abs(self.centre))
+        self._gain = np.divide(1, self.scale, np.zeros_like(spread), where=self.scale > 0)
 
-        self.owners, self.firsts = owners, np.unique(owners, return_index=True)[1]
-        logs = np.log(lengths)[:, None] + np.log(doubts)
-        usual = np.add.reduceat(logs, self.firsts) / np.bincount(owners)[:, None]
+        takes = [self.standardised(take) for take in takes]
+        starts, ends = np.array([_movement(take) for take in takes]).T
+        gestures = [take[start:end] for take, start, end in zip(takes, starts, ends, strict=True)]
+        lengths, after = ends - starts, [len(take) for take in takes] - ends
+        self._rests = np.median([starts / lengths, after / lengths], 1)
+        self._firsts = np.unique(owners, return_index=True)[1]
+        logs = np.log(lengths[:, None] * doubts)
+        usual = np.add.reduceat(logs, self._firsts) / np.bincount(owners)[:, None]
         spans = (logs + usual[owners]) / 2
+
         windows = _whole(gestures)
         self.metric = Metric(windows, owners)
-        self.examples = Templates(self.metric, windows, spans)
+        examples = self.metric.parts(windows)
+        self.examples = Templates(self.metric.pooled(examples), spans)
+        self.lengths = self.examples.lengths()
+        begun = [g[: max(2, round(share * len(g)))] for share in _BEGINNINGS for g in gestures]
         self.beginnings = Templates(
-            self.metric,
-            _whole([g[: max(2, round(s * len(g)))] for s in _BEGINNINGS for g in gestures]),
+            self.metric.parts(_whole(begun)),
             np.concatenate([spans + np.log(share) for share in _BEGINNINGS]),
         )
-        self.lengths = self.examples.lengths()
-        self.decoys: Templates | None = None
-        self._calibrate(gestures, np.exp(spans.mean(1)), list(map(self.standardised, background)))
+
+        held_out = Templates(examples, spans).costs(examples, np.exp(logs.mean(1)))
+        np.fill_diagonal(held_out, np.inf)
+        peaks = self._peaks(list(map(self.standardised, background)))
+        self.limit = _limit(
+            held_out.min(1)[np.bincount(owners)[owners] > 1],
+            [peak.cost for peak in self._peaks([_random_movement(gestures)])],
+            [peak.cost for peak in peaks],
+        )
+        self.decoys = None
+        if near := [steps for cost, steps in peaks[: SETTINGS.decoys] if cost < 1.5 * self.limit]:
+            spans = np.log([[len(steps)] * 2 for steps in near])
+            self.decoys = Templates(self.metric.parts(_whole(near)), spans)
 
     def standardised(self, steps: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(((steps - self.centre) / self.scale).clip(-_LARGEST, _LARGEST))
+        return np.ascontiguousarray(((steps - self.centre) * self._gain).clip(-_LARGEST, _LARGEST))
+
+    def as_take(self, steps: np.ndarray) -> np.ndarray:
+        """Standardised steps as (channels, time), in the examples' units and with their rests."""
+        raw = bridged(steps.T) * self.scale[:, None] + self.centre[:, None]
+        return np.pad(raw, [(0, 0), (self._rests * len(steps)).astype(int)], "edge")
 
     def by_class(self, costs: np.ndarray) -> np.ndarray:
-        """(window, template) → (window, class): that of each class's best template."""
-        return np.minimum.reduceat(costs, self.firsts, axis=1)
+        """Each example's cost → that of each class's best."""
+        return np.minimum.reduceat(costs, self._firsts)
 
-    def _calibrate(
-        self, gestures: list[np.ndarray], lengths: np.ndarray, background: list[np.ndarray]
-    ) -> None:
-        """Set the limit between the costs of held-out examples and those of random movement."""
-        own = self.examples.costs(self.examples.windows, lengths)
-        np.fill_diagonal(own, np.inf)
-        own = own.min(1)[np.bincount(self.owners)[self.owners] > 1]
-        costs = self._peaks([_random_movement(gestures)])[0]
-        chance = float(np.median(costs)) if len(costs) else 1.0
-        own = own.clip(0.02 * chance, chance) if len(own) else np.array([0.5 * chance])
-        self.limit = min(
-            SETTINGS.ceiling, np.median(own) ** (1 - SETTINGS.leniency) * chance**SETTINGS.leniency
-        )
-        costs, windows, lengths = self._peaks(background)
-        if len(costs) > 1:
-            self.limit = min(self.limit, max(costs[1], SETTINGS.room * np.quantile(own, 0.9)))
-        if count := min(SETTINGS.decoys, int((costs < 1.5 * self.limit).sum())):
-            spans = np.log(lengths[:count, None]).repeat(2, 1)
-            self.decoys = Templates(self.metric, windows[:count], spans)
-
-    def _peaks(self, stretches: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The windows that look most like gestures, and do not overlap: costs, bins, lengths."""
-        found = []
+    def _peaks(self, stretches: Sequence[np.ndarray]) -> list[_Peak]:
+        """The windows that look most like gestures and are not one movement, the best first."""
+        peaks = []
         for stretch in stretches:
-            spans = [
-                (start, start + n)
-                for n in self.lengths.tolist()
-                for start in range(-(n // 6), len(stretch) - n + n // 6 + 1, max(1, n // HOPS))
+            firsts = [
+                np.arange(-(n // 6), len(stretch) - n + n // 6 + 1, max(1, n // HOPS))
+                for n in self.lengths
             ]
-            starts, ends = np.array(spans, np.int64).reshape(-1, 2).T.copy()
-            costs = np.zeros(len(spans))
-            for first in range(0, len(spans), 256):
-                rows = slice(first, first + 256)
-                windows = binned(stretch, starts[rows], ends[rows])
-                costs[rows] = self.examples.costs(windows, ends[rows] - starts[rows]).min(1)
-            taken = np.zeros(len(stretch), bool)
+            starts, lengths = np.concatenate(firsts), self.lengths.repeat(list(map(len, firsts)))
+            ends, costs = starts + lengths, np.zeros(len(starts))
+            for first in range(0, len(starts), _CHUNK):
+                rows = slice(first, first + _CHUNK)
+                windows = self.metric.parts(binned(stretch, starts[rows], ends[rows]))
+                costs[rows] = self.examples.costs(windows, lengths[rows]).min(1)
+            taken = np.isnan(stretch).all(1)
             for i in np.argsort(costs)[: np.isfinite(costs).sum()]:
-                if (part := taken[max(0, starts[i]) : ends[i]]).mean() < 0.25:
-                    part[:] = True
-                    found.append(
-                        (
-                            costs[i],
-                            binned(stretch, starts[i : i + 1], ends[i : i + 1])[0],
-                            ends[i] - starts[i],
-                        )
-                    )
-        found.sort(key=lambda peak: peak[0])
-        return tuple(np.array([peak[k] for peak in found]) for k in range(3))
+                window = slice(max(0, starts[i]), ends[i])
+                if np.count_nonzero(taken[window]) <= SETTINGS.shared * lengths[i]:
+                    taken[window] = True
+                    peaks.append(_Peak(costs[i], stretch[window]))
+        return sorted(peaks, key=lambda peak: peak.cost)
+
+
+def _limit(held_out: np.ndarray, random: Sequence[float], background: Sequence[float]) -> float:
+    """Between what examples cost under each other and what random movement costs.
+
+    Background that costs less lowers it, but not so far that the examples would be missed. One
+    window of the background may be a gesture that nobody labelled, so the second lowest counts.
+    """
+    chance = float(np.median(random)) if random else 1.0
+    own = held_out.clip(0.02 * chance, 1) if len(held_out) else np.array([0.4 * chance])
+    usual, high = np.quantile(own, [0.5, 0.9])
+    limit = usual ** (1 - SETTINGS.leniency) * chance**SETTINGS.leniency
+    limit = max(limit, min(1, SETTINGS.room * usual))
+    if len(background) > 1:
+        limit = min(limit, max(background[1], SETTINGS.room * high))
+    return float(min(limit, SETTINGS.ceiling))
 
 
 def _whole(stretches: Sequence[np.ndarray]) -> np.ndarray:
@@ -123,14 +140,15 @@ def _movement(take: np.ndarray) -> tuple[int, int]:
     mean, square = (uniform_filter1d(v, width, axis=0, mode="nearest") for v in (take, take**2))
     motion = np.sqrt((square - mean**2).clip(0).sum(1))
     first, last = np.flatnonzero(motion >= SETTINGS.still * np.quantile(motion, 0.95))[[0, -1]]
-    margin = int(SETTINGS.margin * (last - first))
+    margin = 1 + int(SETTINGS.margin * (last - first))
     return max(0, first - margin), min(len(take), last + 1 + margin)
 
 
 def _random_movement(gestures: Sequence[np.ndarray]) -> np.ndarray:
     """As large and as smooth as the gestures, but with random phases: (time, channel)."""
     random = np.random.default_rng(0)
-    joined = np.concatenate([gestures[i] for i in np.resize(random.permutation(len(gestures)), 40)])
+    chosen = np.resize(random.permutation(len(gestures)), _RANDOM_GESTURES)
+    joined = np.concatenate([gestures[i] for i in chosen])
     level = joined.mean(0)
     spectrum = np.fft.rfft(joined - level, axis=0)
     turns = np.exp(2j * np.pi * random.random(spectrum.shape))

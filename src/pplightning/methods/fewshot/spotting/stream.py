@@ -7,13 +7,12 @@ import numpy as np
 
 from pplightning.errors import InputError
 from pplightning.inputs.recordings import check_recording
-from pplightning.inputs.sequences import bridged
 from pplightning.methods.fewshot.spotting.kernels import binned
 from pplightning.methods.fewshot.spotting.settings import SETTINGS
 from pplightning.methods.fewshot.spotting.spotter import HOPS, Spotter
 from pplightning.models.events import Event
 
-_SHARED = 0.25  # of the shorter of two windows: with more in common they are the same movement
+_CLOSE = 0.1  # differences between costs under this say little about the class
 
 
 class Candidate(NamedTuple):
@@ -24,7 +23,7 @@ class Candidate(NamedTuple):
 
     def clashes(self, start: int, end: int) -> bool:
         shared = min(self.end, end) - max(self.start, start)
-        return shared > _SHARED * min(self.end - self.start, end - start)
+        return shared > SETTINGS.shared * min(self.end - self.start, end - start)
 
 
 class Stream:
@@ -84,26 +83,26 @@ class Stream:
         lengths = lengths[0.8 * lengths <= count]
         return binned(self._held[:count], count - lengths, np.full(len(lengths), count)), lengths
 
-    def _merits(self, costs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """A longer window explains more of the signal, so it beats a part of itself."""
-        return (self._spotter.limit - costs.min(1)) * np.sqrt(lengths)
+    def _merits(self, costs: np.ndarray, windows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """A window that explains more of the movement beats a part of itself."""
+        below = np.maximum(self._spotter.limit - costs.min(1), 0)
+        return below * np.sqrt(lengths) * _motion(windows).mean(1)
 
     def _propose(self, lengths: np.ndarray) -> None:
         spotter = self._spotter
         windows, lengths = self._latest(lengths)
-        costs = spotter.examples.costs(windows, lengths)
-        merits = self._merits(costs, lengths)
-        for i in np.flatnonzero(merits > 0):
-            start, rows = self._now - int(lengths[i]), slice(i, i + 1)
-            found = Candidate(start, self._now, merits[i], spotter.by_class(costs[rows])[0])
-            if found.clashes(*self._last) or np.isnan(self._steps(found)).mean() > 0.5:
-                continue
-            if (
-                spotter.decoys
-                and spotter.decoys.costs(windows[rows], lengths[rows]).min() < costs[i].min()
-            ):
-                continue
-            self._pending.append(found)
+        parts = spotter.metric.parts(windows)
+        costs = spotter.examples.costs(parts, lengths)
+        if not (good := costs.min(1) < spotter.limit).any():
+            return
+        if spotter.decoys is not None:
+            good &= costs.min(1) <= spotter.decoys.costs(parts, lengths).min(1)
+        merits = self._merits(costs, windows, lengths)
+        for i in np.flatnonzero(good):
+            start = self._now - int(lengths[i])
+            found = Candidate(start, self._now, float(merits[i]), spotter.by_class(costs[i]))
+            if not found.clashes(*self._last) and np.isnan(self._steps(found)).mean() <= 0.5:
+                self._pending.append(found)
 
     def _steps(self, candidate: Candidate) -> np.ndarray:
         return self._held[max(0, candidate.start - self._first) : candidate.end - self._first]
@@ -130,24 +129,31 @@ class Stream:
         """Whether it has only just ended, or seems to be part of a gesture still under way."""
         if self._now - candidate.start + self._tick > self._memory:
             return False
-        if self._now - candidate.end < SETTINGS.wait * (candidate.end - candidate.start):
+        length, since = candidate.end - candidate.start, self._now - candidate.end
+        if since < SETTINGS.wait * length:
             return True
-        rivals = [candidate.clashes(self._now - length, self._now) for length in self._beginnings]
+        if since < SETTINGS.wait_in_motion * length:
+            (motion,) = _motion(self._latest(np.array([length]))[0])
+            if motion[-2:].mean() > SETTINGS.calm * motion.mean():
+                return True
+        rivals = [candidate.clashes(self._now - n, self._now) for n in self._beginnings.tolist()]
         windows, lengths = self._latest(self._beginnings[rivals])
-        merits = self._merits(self._spotter.beginnings.costs(windows, lengths), lengths)
-        return bool((merits * SETTINGS.patience > candidate.merit).any())
+        costs = self._spotter.beginnings.costs(self._spotter.metric.parts(windows), lengths)
+        merits = self._merits(costs, windows, lengths)
+        return bool((SETTINGS.patience * merits > candidate.merit).any())
 
     def _event(self, candidate: Candidate) -> Event:
-        spotter, costs = self._spotter, candidate.costs + 0.01
-        belief = (costs.min() / costs) ** SETTINGS.sharpness
+        """Its confidence is that it is a gesture, a half at the limit, times that of its class."""
+        spotter, lowest = self._spotter, candidate.costs.min()
+        belief = ((lowest + _CLOSE) / (candidate.costs + _CLOSE)) ** SETTINGS.sharpness
         if belief.max() < SETTINGS.sure * belief.sum():
-            steps = bridged(self._steps(candidate).T)
-            rests = (spotter.rests * steps.shape[1]).astype(int)
-            take = (
-                np.pad(steps, ((0, 0), rests), "edge").T * np.nan_to_num(spotter.scale, posinf=0)
-                + spotter.centre
-            )
-            belief = belief * (self._classify([take.T])[0] + 1e-6)
-        sure = belief.max() / belief.sum() / (1 + (costs.min() / spotter.limit) ** 8)
+            belief *= self._classify([spotter.as_take(self._steps(candidate))])[0] + 1e-6
+        gesture = 1 / (1 + (lowest / spotter.limit) ** SETTINGS.sharpness)
+        confidence = float(gesture * belief.max() / belief.sum())
         start = max(candidate.start, self._last[1])
-        return Event(self._labels[belief.argmax()], start, candidate.end, float(sure))
+        return Event(self._labels[belief.argmax()], start, candidate.end, confidence)
+
+
+def _motion(windows: np.ndarray) -> np.ndarray:
+    """How much the signal moves within each bin: (window, bin)."""
+    return np.sqrt(np.square(windows[:, :, windows.shape[2] // 2 :]).sum(2))
