@@ -6,8 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Settings:
     # Cutting the gesture out of a take.
-    still: float = 0.12  # motion under this share of the take's liveliest is rest
-    margin: float = 0.15  # of the gesture's length: the rest that is kept at each end
+    still: float = 0.1  # motion under this share of the take's liveliest is rest
+    margin: float = 0.2  # of the gesture's length: the rest that is kept at each end
 
     # Describing a window.
     deviations: float = 1.4  # the weight of the bins' standard deviations against their means
@@ -22,6 +22,7 @@ class Settings:
     size: float = 0.15  # the precisions of the priors on a window's size, level and length
     level: float = 0.2
     length: float = 0.2
+    shifted: float = 0.15  # the most that it costs to be far from the levels of all examples
     reach: float = 0.6  # how much shorter or longer than an example a window may be, as a logarithm
     smallest: float = 3.5  # movement this many times smaller than any example's is rest
 
@@ -36,8 +37,8 @@ class Settings:
     wait: float = 0.1  # of a window's length: how long a better one is awaited
     wait_in_motion: float = 0.35  # the same, while the signal keeps moving
     calm: float = 0.4  # motion under this share of the window's mean has stopped
-    patience: float = 1.5  # how much more a beginning's merit counts than a whole gesture's
-    sharpness: float = 8.0  # a class's probability goes as its cost to the minus this
+    patience: float = 1.3  # how much more a beginning's merit counts than a whole gesture's
+    sharpness: float = 8.0  # a class's probability goes as its cost to the minus this, at most
     sure: float = 0.97  # under this probability the classifier is asked too
 
 

@@ -13,8 +13,10 @@ from pplightning.methods.fewshot.spotting.settings import SETTINGS
 from pplightning.methods.fewshot.spotting.templates import Templates
 
 HOPS = 10  # a window moves on by its length over this
-_BEGINNINGS = (0.5, 0.75)  # shares of a gesture from which it is seen to be under way
+_BEGINNINGS = (0.5, 0.6, 0.7, 0.8, 0.9)  # shares of a gesture from which it is seen to be under way
+_BEGUN = 4  # examples a class whose beginnings are kept
 _LARGEST = 1e6  # in the examples' standard deviations
+_CLOSE = 0.1  # differences between costs under this say little about the class
 _RANDOM_GESTURES, _CHUNK = 40, 256
 
 
@@ -60,17 +62,21 @@ class Spotter:
         examples = self.metric.parts(windows)
         self.examples = Templates(self.metric.pooled(examples), spans)
         self.lengths = self.examples.lengths()
-        begun = [g[: max(2, round(share * len(g)))] for share in _BEGINNINGS for g in gestures]
+        few = np.flatnonzero(np.arange(len(owners)) - self._firsts[owners] < _BEGUN)
+        begun = [gestures[i][: 1 + int(share * lengths[i])] for share in _BEGINNINGS for i in few]
         self.beginnings = Templates(
             self.metric.parts(_whole(begun)),
-            np.concatenate([spans + np.log(share) for share in _BEGINNINGS]),
+            np.concatenate([spans[few] + np.log(share) for share in _BEGINNINGS]),
         )
 
         held_out = Templates(examples, spans).costs(examples, np.exp(logs.mean(1)))
         np.fill_diagonal(held_out, np.inf)
+        tried = np.bincount(owners)[owners] > 1
+        held_out = self.by_class(held_out[tried])
+        self.sharpness = _sharpness(held_out, owners[tried])
         peaks = self._peaks(list(map(self.standardised, background)))
         self.limit = _limit(
-            held_out.min(1)[np.bincount(owners)[owners] > 1],
+            held_out.min(1),
             [peak.cost for peak in self._peaks([_random_movement(gestures)])],
             [peak.cost for peak in peaks],
         )
@@ -89,7 +95,7 @@ class Spotter:
 
     def by_class(self, costs: np.ndarray) -> np.ndarray:
         """Each example's cost → that of each class's best."""
-        return np.minimum.reduceat(costs, self._firsts)
+        return np.minimum.reduceat(costs, self._firsts, axis=-1)
 
     def _peaks(self, stretches: Sequence[np.ndarray]) -> list[_Peak]:
         """The windows that look most like gestures and are not one movement, the best first."""
@@ -112,6 +118,19 @@ class Spotter:
                     taken[window] = True
                     peaks.append(_Peak(costs[i], stretch[window]))
         return sorted(peaks, key=lambda peak: peak.cost)
+
+
+def beliefs(costs: np.ndarray, sharpness: float) -> np.ndarray:
+    """(..., class) costs → probabilities."""
+    odds = ((costs.min(-1, keepdims=True) + _CLOSE) / (costs + _CLOSE)) ** sharpness
+    return odds / odds.sum(-1, keepdims=True)
+
+
+def _sharpness(held_out: np.ndarray, owners: np.ndarray) -> float:
+    """The one that best predicts the held-out examples' classes. With none, be less sure."""
+    choices = SETTINGS.sharpness * np.array([0.5, 1, 0.7, 0.35, 0.25, 0.125])
+    fits = [np.log(beliefs(held_out, s)[np.arange(len(owners)), owners]).sum() for s in choices]
+    return float(choices[np.argmax(fits)])
 
 
 def _limit(held_out: np.ndarray, random: Sequence[float], background: Sequence[float]) -> float:

@@ -9,10 +9,8 @@ from pplightning.errors import InputError
 from pplightning.inputs.recordings import check_recording
 from pplightning.methods.fewshot.spotting.kernels import binned
 from pplightning.methods.fewshot.spotting.settings import SETTINGS
-from pplightning.methods.fewshot.spotting.spotter import HOPS, Spotter
+from pplightning.methods.fewshot.spotting.spotter import HOPS, Spotter, beliefs
 from pplightning.models.events import Event
-
-_CLOSE = 0.1  # differences between costs under this say little about the class
 
 
 class Candidate(NamedTuple):
@@ -137,7 +135,7 @@ class Stream:
             if motion[-2:].mean() > SETTINGS.calm * motion.mean():
                 return True
         rivals = [candidate.clashes(self._now - n, self._now) for n in self._beginnings.tolist()]
-        windows, lengths = self._latest(self._beginnings[rivals])
+        windows, lengths = self._latest(np.append(self._beginnings[rivals], length + since))
         costs = self._spotter.beginnings.costs(self._spotter.metric.parts(windows), lengths)
         merits = self._merits(costs, windows, lengths)
         return bool((SETTINGS.patience * merits > candidate.merit).any())
@@ -145,8 +143,8 @@ class Stream:
     def _event(self, candidate: Candidate) -> Event:
         """Its confidence is that it is a gesture, a half at the limit, times that of its class."""
         spotter, lowest = self._spotter, candidate.costs.min()
-        belief = ((lowest + _CLOSE) / (candidate.costs + _CLOSE)) ** SETTINGS.sharpness
-        if belief.max() < SETTINGS.sure * belief.sum():
+        belief = beliefs(candidate.costs, spotter.sharpness)
+        if belief.max() < SETTINGS.sure:
             belief *= self._classify([spotter.as_take(self._steps(candidate))])[0] + 1e-6
         gesture = 1 / (1 + (lowest / spotter.limit) ** SETTINGS.sharpness)
         confidence = float(gesture * belief.max() / belief.sum())

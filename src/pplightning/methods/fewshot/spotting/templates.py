@@ -36,10 +36,13 @@ class Templates:
             logs = np.log(lengths[moving, None])
             stretch = np.maximum(np.maximum(self.spans[:, 0] - logs, logs - self.spans[:, 1]), 0)
             offset = np.square(windows.levels[moving, None] - self.levels).sum(2)
+            level = SETTINGS.level * np.log1p(offset)
+            # A sensor may have another offset today, so only so much of that is held against it.
+            level -= np.maximum(level.min(1, keepdims=True) - SETTINGS.shifted, 0)
             costs[moving] = (
                 warped_errors(windows.shapes[moving], self.shapes)
                 + SETTINGS.size * np.square(windows.sizes[moving, None] - self.sizes)
-                + SETTINGS.level * np.log1p(offset)
+                + level
                 + SETTINGS.length * np.square(stretch)
             )
         return costs
