@@ -88,7 +88,7 @@ def _height(recording: Marked) -> float:
     return max(1.3, 0.8 + 0.17 * len(recording.lines))
 
 
-def _colour(label: str, classes: Sequence[str]) -> tuple[float, ...]:
+def _colour(label: str, classes: Sequence[str]) -> tuple[float, float, float, float]:
     place = classes.index(label)
     return colormaps["tab20"]((2 * place + place // 10) % 20)
 

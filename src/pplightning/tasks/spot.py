@@ -34,7 +34,7 @@ class Spot(Task):
         results = []
         for recording in read_recordings(context.input, context.stored.inputs, **context.reading):
             events = model.spot(recording.x)
-            spans = (span[1:3] for span in [*events, *recording.stretches])
+            spans = [(start, end) for _, start, end, *_ in (*events, *recording.stretches)]
             times = {} if recording.times is None else _times_at(spans, recording.times)
             results.append(Spotted(recording, events, times))
         return reported(context, results)

@@ -68,7 +68,7 @@ def reported(context: Context, results: Sequence[Spotted]) -> Findings:
     if scored:
         findings.add(_scores(judged, unit))
     if rows:
-        cells = [[row[4], *map(str, row[:3]), f"{row[3]:.0%}"] for row in rows[:_LISTED]]
+        cells = [[*map(str, [row[4], *row[:3]]), f"{row[3]:.0%}"] for row in rows[:_LISTED]]
         header = ["Recording", "Class", "Start", "End", "Confidence"]
         findings.tables.append(Table("Events", header, cells, _caption(unit, len(rows))))
     if context.figures:

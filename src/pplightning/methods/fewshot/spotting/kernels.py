@@ -8,7 +8,7 @@ BAND = 5  # how many bins a warp may move one
 HOLD = np.float32(0.12 / BINS)  # the cost of each bin by which a warp runs ahead or behind
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def binned(signal: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Each bin's mean and standard deviation: (time, channel) → (window, bin, 2 · channel).
 
@@ -45,7 +45,7 @@ def binned(signal: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarr
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def warped_errors(windows: np.ndarray, templates: np.ndarray) -> np.ndarray:
     """The squared error under the best time warp, by dynamic programming.
 

@@ -167,7 +167,7 @@ def _random_movement(gestures: Sequence[np.ndarray]) -> np.ndarray:
     """As large and as smooth as the gestures, but with random phases: (time, channel)."""
     random = np.random.default_rng(0)
     chosen = np.resize(random.permutation(len(gestures)), _RANDOM_GESTURES)
-    joined = np.concatenate([gestures[i] for i in chosen])
+    joined = np.concatenate([gestures[i] for i in chosen.tolist()])
     level = joined.mean(0)
     spectrum = np.fft.rfft(joined - level, axis=0)
     turns = np.exp(2j * np.pi * random.random(spectrum.shape))

@@ -149,7 +149,7 @@ class Stream:
         gesture = 1 / (1 + (lowest / spotter.limit) ** SETTINGS.sharpness)
         confidence = float(gesture * belief.max() / belief.sum())
         start = max(candidate.start, self._last[1])
-        return Event(self._labels[belief.argmax()], start, candidate.end, confidence)
+        return Event(self._labels[int(belief.argmax())], start, candidate.end, confidence)
 
 
 def _motion(windows: np.ndarray) -> np.ndarray:
