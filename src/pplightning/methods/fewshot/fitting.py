@@ -91,7 +91,7 @@ def learnt(
     if not (folds := _folds(owners)):
         return _one_shot(lambda some: holding(some, choices[0]), examples, owners)
     numbers = torch.cat([held.nonzero()[:, 0] for held in folds])
-    trials = []
+    trials: list[tuple[float, Spec, list[tuple[M, Observation, Solution]], Tensor, Tensor]] = []
     for choice in choices if len(owners) <= _HELD_OUT else choices[:1]:  # many examples need none
         parts = [part for held in folds for part in _solved(holding(~held, choice), examples[held])]
         energies = torch.cat([torch.stack([*s.energies.values()], 2) for _, _, s in parts])
