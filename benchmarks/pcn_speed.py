@@ -20,6 +20,7 @@ from measuring import brief, publish
 from torch import nn
 
 import pplightning
+from pplightning.runs.hardware import keep_freed_memory
 
 # PCX's own networks and settings.
 CASES = {
@@ -78,6 +79,7 @@ def theirs(case: dict, python: str) -> float:
 def main(python: str) -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
+    keep_freed_memory()  # as train.py does
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     rows = []

@@ -161,3 +161,34 @@ def test_a_resumed_fit_ends_with_the_same_weights(tmp_path):
         return module.state_dict()
 
     torch.testing.assert_close(fit(0), fit(1, tmp_path / "0/epoch=0.ckpt"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("rule", ["pc", "ipc"])
+def test_downward_blocks_learn_flat_inputs_under_a_frozen_network(rule, tmp_path):
+    torch.manual_seed(0)
+    x, up = examples(IMAGE)[0][:12].flatten(1), mlp().requires_grad_(False)
+    down = nn.Sequential(nn.Linear(3, 8), nn.Linear(8, 144))
+    before = (down[1](up[:3](x)) - x).square().mean()
+    module = pp.PredictiveCoding(up, rule, down=down, optimizer={"rate": 0.02})
+    fitted(module, tmp_path / "both.ckpt", x, epochs=6)
+    model = pp.load(tmp_path / "both.ckpt")
+    error = model.explain(x).error[:, 0].square().mean(1)
+    assert error.mean() < before / 2
+    np.testing.assert_allclose(model.unknown_score(x), error / x.var(1, correction=0), rtol=1e-4)
+
+
+def test_a_rate_that_was_not_given_falls_until_inference_is_stable(tmp_path):
+    def stiff(**settings):
+        torch.manual_seed(0)
+        network = nn.Sequential(nn.Flatten(), nn.Linear(144, 3), nn.Linear(3, 3, bias=False))
+        network[2].weight.data = 11 * torch.eye(3)
+        # The curvature is 1 + 11², so plain steps diverge at any rate above 2 / 122.
+        return pp.PredictiveCoding(
+            network, steps=1, state_momentum=0, output="squared_error", **settings
+        )
+
+    with pytest.raises(pp.InputError, match="diverged"):
+        fitted(stiff(state_rate=0.02), epochs=2)
+    assert fitted(stiff(), tmp_path / "run.ckpt").how.rate == pytest.approx(0.014)
+    resumed = pp.PredictiveCoding.load_from_checkpoint(tmp_path / "run.ckpt")
+    assert resumed.how.rate == pp.load(tmp_path / "run.ckpt").relaxation.rate == 0.02 * 0.7

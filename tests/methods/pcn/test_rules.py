@@ -152,7 +152,7 @@ def test_ipc_steps_the_weights_after_each_step_of_the_states():
     network, reference = mlp(), mlp()
     settings = {"steps": 5, "state_rate": 0.3, "optimizer": {"rate": 0.01, "warmup": 0}}
     fit_one_batch(module_of(network, rule="ipc", **settings))
-    adam = torch.optim.Adam(reference.parameters(), 0.01, (0.9, 0.99))
+    adam = torch.optim.Adam(reference.parameters(), 0.01 / 5, (0.9, 0.99))
 
     def learn(states):
         adam.zero_grad()

@@ -37,7 +37,7 @@ def assembled(
     if shape is not None and classes is None:
         return assembled(spec, networks, shape, model.hierarchy.shapes[-1][0])
     for name, network in networks.items():
-        spec[name] = plain(describe(network) if isinstance(network, nn.Module) else network)
+        spec[name] = plain(describe(network) if isinstance(network, nn.Sequential) else network)
         if spec[name]["part"] == "described_stack":  # other code may rely on the usual layout
             channels_last(getattr(model, name))
     model.spec = spec

@@ -54,6 +54,8 @@ class Replay:
     first prediction is remembered, with its graph, and given again for the very same tensor.
     """
 
+    output: Tensor  # the prediction that is remembered
+
     def __init__(self, block: nn.Module) -> None:
         self.block = block
         self.varies = any(m.training and type(m) not in STEADY for m in block.modules())

@@ -134,6 +134,15 @@ class Bidirectional(Layered, GenerativeClassifier):
         last = self.hierarchy.level(self.hierarchy.depth, solution.state, observed)
         return self.hierarchy.output.logits(last[:, 0]).softmax(1)
 
+    def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
+        if observed.values.ndim > 2:
+            return super().strangeness(solution, observed)
+        # A flat vector has no channels, so the constant to beat is its mean.
+        mean = observed.total(observed.values[:, None]) / observed.count()
+        guesses = self.hierarchy.predicted_below(1, solution.state, observed), mean[..., None]
+        ours, plain = (observed.total(observed.error(guess).square()) + 1e-6 for guess in guesses)
+        return (ours / plain)[:, 0]
+
     def first_belief(self, observed: Observation) -> State:
         with self.evaluating():
             return self.hierarchy.first_belief(observed)

@@ -206,7 +206,11 @@ class Hierarchy:
 
     def backprop(self) -> FreeEnergy:
         """The loss of the forward pass alone."""
-        return FreeEnergy({f"up_{self.depth}": Loss(self)})
+        return self.part({f"up_{self.depth}": Loss(self)})
+
+    def part(self, terms: dict[str, Term]) -> FreeEnergy:
+        """Some of the terms, at their precisions."""
+        return FreeEnergy(terms, {k: v for k, v in self.precisions.items() if k in terms})
 
 
 @register("forward_pass")

@@ -29,6 +29,8 @@ def cosines(lesson: Lesson, energy: Tensor) -> dict[int, Tensor]:
         for number, block in enumerate(lesson.hierarchy.up, 1)
         if (weights := [p for p in block.parameters() if p.requires_grad])
     }
+    if not blocks:
+        return {}
     every = [weight for weights in blocks.values() for weight in weights]
     loss = lesson.hierarchy.backprop()(numbered(observed, {}), observed).mean()
     ours, theirs = (

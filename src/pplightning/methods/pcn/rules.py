@@ -46,6 +46,12 @@ class Rule(ABC):
 
     errors = False  # whether it reaches all layers at once, through their errors
     both_ways = False  # whether it can train downward blocks too
+    state_rate = 0.02  # to start with, unless one is given
+    most_rise = 0.25  # of the energy, as a share of it, before inference counts as diverged
+
+    def weight_steps(self, steps: int) -> int:
+        """How many it takes on a batch. They share the optimizer's rate."""
+        return 1
 
     @abstractmethod
     def infer(self, lesson: Lesson) -> list[Settled]:
@@ -68,6 +74,11 @@ class IncrementalPC(Rule):
     """The weights take a step after each step of the states (Salvatori et al. 2024)."""
 
     both_ways = True
+    state_rate = 0.2  # slower states would feel little but the weights' own changes
+    most_rise = 30.0  # those changes raise the energy too
+
+    def weight_steps(self, steps: int) -> int:
+        return steps
 
     def infer(self, lesson: Lesson) -> list[Settled]:
         engine = lesson.hierarchy.engine(replace(lesson.how, steps=1))
@@ -106,12 +117,12 @@ class ErrorPC(Rule):
     """Steps on the errors, from zero, then the same step on the weights (Goemaere et al. 2025)."""
 
     errors = True
+    state_rate = 0.005  # an error's effect is amplified by every block above it
 
     def infer(self, lesson: Lesson) -> list[Settled]:
         hierarchy, observed = lesson.hierarchy, lesson.observed
         errors = hierarchy.engine(lesson.how).settle(observed, hierarchy.no_errors(observed))
-        objective = FreeEnergy(hierarchy.terms(), hierarchy.precisions)
-        return [Settled(objective, hierarchy.states_of(errors, observed))]
+        return [Settled(hierarchy.part(hierarchy.terms()), hierarchy.states_of(errors, observed))]
 
 
 @register("backprop")

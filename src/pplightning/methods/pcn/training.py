@@ -1,9 +1,8 @@
 """The LightningModule of predictive coding networks."""
 
-import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -13,18 +12,18 @@ from torch.nn import functional
 from pplightning.data.batches import as_float
 from pplightning.data.module import Data
 from pplightning.errors import InputError, require_count, require_share
-from pplightning.inference import FreeEnergy, Observation
+from pplightning.inference import Observation
 from pplightning.inference.free_energy import total
 from pplightning.methods.pcn import measures
 from pplightning.methods.pcn.assembly import assembled
 from pplightning.methods.pcn.classifier import Layered, Network
 from pplightning.methods.pcn.hierarchy import Relaxation
 from pplightning.methods.pcn.rules import Lesson, Rule, Settled
+from pplightning.methods.pcn.stability import Stability
 from pplightning.registry import Spec, build, register
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel
 
-_MOST_RISE = 0.25  # of the energy during inference, as a share of it, over the last ten batches
-_LEAST_ENERGY = 0.1  # nats; a share of less would be mostly rounding
+_BACK_OFF, _MOST_BACKING = 0.7, 100  # of a state rate that was not given
 
 
 @register("predictive_coding")
@@ -33,7 +32,8 @@ class PredictiveCoding(TrainedModel):
 
     `network` is an `nn.Sequential`, which is trained in place, or the spec of a `Stack`. It has a
     state after each block. `rule` is pc, ipc, nudging, epc or backprop, or a spec with settings.
-    Inference takes `steps` gradient steps, at `state_rate` and with `state_momentum`. `output` is
+    Inference takes `steps` gradient steps, at `state_rate` and with `state_momentum`. By default
+    that rate starts at the rule's, and falls whenever inference raises the energy. `output` is
     cross_entropy or squared_error, and `precisions` weigh each block's error.
 
     `down` adds blocks that lead from the classes back to the input, whose errors have the weight
@@ -51,7 +51,7 @@ class PredictiveCoding(TrainedModel):
         network: Network,
         rule: str | Spec = "pc",
         steps: int = 8,
-        state_rate: float = 0.02,
+        state_rate: float | None = None,
         state_momentum: float = 0.5,
         output: str = "cross_entropy",
         precisions: Sequence[float] | None = None,
@@ -67,7 +67,8 @@ class PredictiveCoding(TrainedModel):
         require_share("model.label_smoothing", label_smoothing)
         require_count("model.measure_every", measure_every)
         chosen = build({"part": rule} if isinstance(rule, str) else rule, Rule)
-        how = Relaxation(steps, state_rate, state_momentum, chosen.errors)
+        rate = chosen.state_rate if state_rate is None else state_rate
+        how = Relaxation(steps, rate, state_momentum, chosen.errors)
         spec: Spec = {"output": output, "precisions": precisions}
         if down is None:
             if inference is not None:
@@ -82,10 +83,11 @@ class PredictiveCoding(TrainedModel):
         super().__init__(assembled(spec, given, shape, classes), optimizer)
         self.save_hyperparameters(ignore=list(given))
         self.hparams.update({name: self.predictor.spec[name] for name in given})
+        usual, count = self.settings, chosen.weight_steps(steps)
+        self.settings = replace(usual, rate=usual.rate / count, muon=usual.muon / count)
         self.rule, self.how, self.label_smoothing = chosen, how, label_smoothing
         self.measure_every, self._measuring = measure_every, False
-        self._rise: Tensor | float = 0.0
-        self._diverged: Tensor | bool = False
+        self._adapts, self._stability = state_rate is None, Stability(chosen.most_rise)
         if not how.errors and steps < (needed := self.predictor.hierarchy.depth - 1):
             warnings.warn(
                 f"An error travels one block a step, so with steps={steps} the first blocks never "
@@ -117,8 +119,17 @@ class PredictiveCoding(TrainedModel):
         self.hparams.update({name: spec[name] for name, _ in old.named_children()})
         self.hparams.update(shape=spec["inputs"], classes=spec["classes"])
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        model = checkpoint["pplightning"]["model"]
+        if "relaxation" in model:
+            checkpoint["pplightning"]["model"] = model | {"relaxation": asdict(self.how)}
+        checkpoint["state_rate"] = self.how.rate
+
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        if self._adapts:
+            self.how = replace(self.how, rate=checkpoint.get("state_rate", self.how.rate))
         stored = checkpoint["pplightning"]["model"]
         if stored["inputs"].get("shape") and not self.predictor.inputs.shape:
             self._shaped(stored["inputs"], stored["classes"])
@@ -144,20 +155,16 @@ class PredictiveCoding(TrainedModel):
         assert first is not None
         loss, energy = hierarchy.output.loss(first[:, 0], target).mean(), left.mean()
         began = loss * hierarchy.precisions.get(f"up_{hierarchy.depth}", 1) + downward
-        self._watch(began, left[0].detach(), ends[0].nudge)
+        self._stability.note(began, left[0].detach(), ends[0].nudge)
         # The value is the forward pass's loss, as in validation. The gradient is the energy's.
         terms = {"loss": loss + (energy - energy.detach()), "energy": left[0] * ends[0].nudge}
         terms |= {f"energy/{name}": value.detach().mean() for name, value in found[0].items()}
+        if self._adapts and ends[0].state.latents:
+            terms["state_rate"] = loss.new_full((), self.how.rate)
         if self._measuring:
             self._require_stable()
             terms |= self._measures(lesson, ends[0], energy)
         return Losses(terms, first[:, 0])
-
-    def _watch(self, began: Tensor, ended: Tensor, nudge: float) -> None:
-        """Note whether inference raises the energy, greatly or in batch after batch."""
-        rise = (ended - began) * math.copysign(1, nudge) / (began + _LEAST_ENERGY)
-        self._rise = 0.9 * self._rise + 0.1 * rise.clamp(min=0)
-        self._diverged |= began.isfinite() & ~(self._rise < _MOST_RISE)
 
     @staticmethod
     def _downward_energy(lesson: Lesson) -> Tensor | float:
@@ -165,15 +172,15 @@ class PredictiveCoding(TrainedModel):
         hierarchy = lesson.hierarchy
         if not hierarchy.down:
             return 0.0
-        terms = hierarchy.downward_terms()
-        objective = FreeEnergy(terms, {k: v for k, v in hierarchy.precisions.items() if k in terms})
+        objective = hierarchy.part(hierarchy.downward_terms())
         return objective(lesson.forward_pass, lesson.observed).detach().mean()
 
     @staticmethod
     def _measures(lesson: Lesson, end: Settled, energy: Tensor) -> dict[str, Tensor]:
         cosines = measures.cosines(lesson, energy)
         found = {f"cosine/up_{number}": value for number, value in cosines.items()}
-        found["cosine"] = torch.stack([*cosines.values()]).mean()
+        if cosines:
+            found["cosine"] = torch.stack([*cosines.values()]).mean()
         if end.state.latents and lesson.hierarchy.depth > 1:
             found["disequilibrium"] = measures.disequilibrium(lesson, end)
         return found
@@ -195,10 +202,19 @@ class PredictiveCoding(TrainedModel):
         torch.clear_autocast_cache()
 
     def on_train_start(self) -> None:
-        self._rise, self._diverged = 0.0, False
+        self._stability = Stability(self.rule.most_rise)
 
     def on_train_batch_start(self, batch: Any, index: int) -> None:
         self._measuring = index % self.measure_every == 0
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self._adapts:
+            warned = torch.as_tensor(
+                self._stability.warned, dtype=torch.float32, device=self.device
+            )
+            if self.trainer.strategy.reduce(warned):
+                least = self.rule.state_rate / _MOST_BACKING
+                self.how = replace(self.how, rate=max(least, self.how.rate * _BACK_OFF))
 
     def _require_finite(self, name: str, value: float) -> None:
         self._require_stable()
@@ -206,8 +222,9 @@ class PredictiveCoding(TrainedModel):
 
     def _require_stable(self) -> None:
         """Reading the flag waits for the device, so it is read only when a metric is."""
-        if self._diverged:
+        if self._stability.diverged:
             raise InputError(
                 f"Inference diverged by step {self.global_step}: it raised the energy instead of "
-                f"lowering it. Try a model.state_rate under {self.how.rate}."
+                f"lowering it. Try a model.state_rate under {self.how.rate:.2g}, or a lower "
+                "model.optimizer.rate."
             )
