@@ -14,6 +14,8 @@ from pplightning.methods.pcn.layers import Down, FreeError, Loss, Up, numbered
 from pplightning.methods.pcn.outputs import OUTPUTS
 from pplightning.registry import register
 
+_DAMPING = 0.9  # at 1, filled-in values drift after some ten steps
+
 
 @dataclass(frozen=True)
 class Relaxation:
@@ -105,9 +107,9 @@ class Hierarchy:
         if observed.mask is None:
             return x
         # The filling is taken as given, since following its gradient is far slower to settle. It
-        # feeds on itself, so it is kept within the range of the sample's own values.
+        # feeds on itself, so it is damped, and kept within the range of the sample's own values.
         axes, filling = tuple(range(2, x.ndim)), self.predicted_below(1, state, observed).detach()
-        filling = filling.clamp(x.amin(axes, keepdim=True), x.amax(axes, keepdim=True))
+        filling = _DAMPING * filling.clamp(x.amin(axes, keepdim=True), x.amax(axes, keepdim=True))
         return x.where(observed.mask[:, None], filling)
 
     def _chained(self, state: State, observed: Observation) -> list[Tensor]:
