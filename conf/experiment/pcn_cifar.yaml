@@ -8,8 +8,7 @@ model:
   network: {part: conv_stack, stages: [[64], [128, 128], [256, 256], [256]], norm: true}
   rule: epc  # its errors are exact in bf16 too
   steps: 2
-  state_rate: 0.001
   label_smoothing: 0.1
   optimizer: {rate: 0.0015, muon: 0.05, weight_decay: 0.1, warmup: 0.1}
-trainer: {max_epochs: 12}
+trainer: {max_epochs: 20}
 show: [{part: explain}]
