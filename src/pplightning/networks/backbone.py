@@ -54,7 +54,8 @@ class Backbone(nn.Module):
             )
         native = torch.cpu.get_capabilities().get("avx512_bf16", False)
         self.to(torch.bfloat16 if native else torch.float32).requires_grad_(False).eval()
-        for block in self.transformer.blocks:
+        blocks: Any = self.transformer.blocks
+        for block in blocks:
             # In bfloat16 on a CPU, torch's fused attention takes twice as long as plain products.
             block.attn.fused_attn = not native
 
