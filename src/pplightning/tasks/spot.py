@@ -40,7 +40,7 @@ class Spot(Task):
         return reported(context, results)
 
 
-def _times_at(spans: Iterable[Iterable[int]], times: np.ndarray) -> dict[int, Any]:
+def _times_at(spans: Iterable[Iterable[Any]], times: np.ndarray) -> dict[int, Any]:
     steps = [step for span in spans for step in span]
     return dict(zip(steps, times.take(steps, mode="clip").tolist(), strict=True))
 
