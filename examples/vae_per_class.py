@@ -9,7 +9,7 @@ from torch import Tensor, nn
 import pplightning
 from pplightning.inference import Generator, Observation, State
 from pplightning.inference.likelihoods import Gaussian
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.networks.dense import MLPDecoder, MLPEncoder
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel
 

@@ -11,7 +11,7 @@ import pplightning
 from pplightning import InputError
 from pplightning.data.characters import CharacterTrajectories
 from pplightning.models import storage
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.generative import GenerativeClassifier
 from tests.pretend_device import DEVICE, PretendDevice
 from tests.signals import gestures
 

@@ -119,7 +119,7 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
 
 def test_a_checkpoint_of_the_wrong_kind_is_named(demo_run, supervised_run, tmp_path):
     run = tmp_path / "run"
-    train(run, f"vae={supervised_run}").fails("needs a run with a VAE")
+    train(run, f"vae={supervised_run}").fails("needs a VAE or a run with one")
     infer(run, f"model={demo_run / 'vae'}").fails("VAE alone")
     infer(run, f"model={supervised_run}", "task=morph", "source=1", "target=2").fails("latent_*")
     infer(run, f"model={supervised_run}", "inference=thesis").fails("generative")

@@ -63,3 +63,20 @@ class Spots(Protocol):
     def stream(self) -> EventStream: ...
 
     def add_background(self, recordings: Any) -> None: ...
+
+
+@runtime_checkable
+class HasLayers(Protocol):
+    """Is made of layers that predict one another. `x` holds one sample."""
+
+    def layer_energies(self, x: Any, taught: int) -> dict[str, Tensor]:
+        """Each one's energy at each iteration. If nothing else would move, clamp class `taught`."""
+
+    def layer_images(self, x: Any) -> dict[str, Tensor]:
+        """The image that each layer's state stands for."""
+
+
+@runtime_checkable
+class DrawsClasses(Protocol):
+    def draw(self, targets: Any) -> Tensor:
+        """The image that it expects of each class, or mixture of them: (n, class) → (n, *input)."""

@@ -6,7 +6,7 @@ from typing import Self
 from torch import Tensor
 
 from pplightning.inference import Observation, Solution, State
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.generative import GenerativeClassifier
 
 
 class HeadReadout(GenerativeClassifier):

@@ -22,7 +22,8 @@ import torch
 from pplightning.errors import InputError
 from pplightning.files import replacing
 from pplightning.models.calibration import Calibration
-from pplightning.models.classifier import Classifier, Stored
+from pplightning.models.classifier import Classifier
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, build, construct
 
 FORMAT = 2

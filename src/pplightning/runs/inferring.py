@@ -6,7 +6,8 @@ from pplightning import methods, ranks, tasks
 from pplightning.errors import InputError
 from pplightning.inference import Inference
 from pplightning.models import storage
-from pplightning.models.classifier import GenerativeClassifier, Stored
+from pplightning.models.generative import GenerativeClassifier
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, build
 from pplightning.report.content import Findings
 from pplightning.runs.session import Outcome, Session

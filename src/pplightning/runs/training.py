@@ -16,7 +16,9 @@ from pplightning.methods import training
 from pplightning.models import storage
 from pplightning.models.abilities import ChangesItsMind, Draws
 from pplightning.models.calibration import Calibration
-from pplightning.models.classifier import Classifier, GenerativeClassifier, Stored
+from pplightning.models.classifier import Classifier
+from pplightning.models.generative import GenerativeClassifier
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, build
 from pplightning.report import charts
 from pplightning.report.content import Findings, Picture

@@ -12,7 +12,9 @@ import numpy as np
 from pplightning.data.readers import read_samples
 from pplightning.data.split import Split
 from pplightning.errors import InputError
-from pplightning.models.classifier import Classifier, GenerativeClassifier, Stored
+from pplightning.models.classifier import Classifier
+from pplightning.models.generative import GenerativeClassifier
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec
 from pplightning.report.content import Findings, Look
 

@@ -7,7 +7,8 @@ from pplightning import ranks
 from pplightning.data.split import Split
 from pplightning.files import write_csv
 from pplightning.inference.belief import concatenate
-from pplightning.models.classifier import Classifier, GenerativeClassifier, Readout
+from pplightning.models.classifier import Classifier, Readout
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.registry import register
 from pplightning.report.content import Example, Findings, Picture, Table
 from pplightning.tasks.base import Context, Task

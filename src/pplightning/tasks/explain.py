@@ -8,12 +8,13 @@ from pplightning.data.corruptions import NAMES
 from pplightning.errors import InputError
 from pplightning.files import write_csv
 from pplightning.inference import Belief
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.abilities import HasLayers
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.registry import register
 from pplightning.report.content import Findings, Look
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.iterations import show_iterations
-from pplightning.tasks.layers import HasLayers, show_layers
+from pplightning.tasks.layers import show_layers
 from pplightning.tasks.robustness import damaged
 
 

@@ -1,24 +1,13 @@
 """Showing what each layer of a hierarchy makes of one sample."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from pplightning.files import write_csv
+from pplightning.models.abilities import HasLayers
 from pplightning.report.content import Picture
 from pplightning.tasks.base import Context
-
-
-@runtime_checkable
-class HasLayers(Protocol):
-    """Is made of layers that predict one another. `x` holds one sample."""
-
-    def layer_energies(self, x: Any, taught: int) -> dict[str, Tensor]:
-        """Each one's energy at each iteration. If nothing else would move, clamp class `taught`."""
-
-    def layer_images(self, x: Any) -> dict[str, Tensor]:
-        """The image that each layer's state stands for."""
 
 
 def show_layers(context: Context, model: HasLayers, x: Any, taught: int) -> list[Picture]:

@@ -12,7 +12,8 @@ from pplightning.files import write_csv
 from pplightning.inputs.base import Samples
 from pplightning.inputs.images import ImageInputs
 from pplightning.models import storage
-from pplightning.models.classifier import Classifier, GenerativeClassifier
+from pplightning.models.classifier import Classifier
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.registry import Spec, register
 from pplightning.report.content import Findings
 from pplightning.tasks.base import Context, Task

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.report import charts
 from pplightning.report.canvas import short
 from pplightning.report.content import Picture, Table

@@ -1,25 +1,18 @@
 """task=sample: images that the model makes up, and a walk from one input to another."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pplightning.errors import InputError, require_count
 from pplightning.files import replacing
-from pplightning.models.abilities import Draws
+from pplightning.models.abilities import Draws, DrawsClasses
 from pplightning.registry import register
 from pplightning.report.content import Findings, Picture
 from pplightning.tasks.base import Context, Task
 
 _MOST, _SHOWN, _STEPS = 100_000, 48, 10
-
-
-@runtime_checkable
-class DrawsClasses(Protocol):
-    def draw(self, targets: Any) -> Tensor:
-        """The image that it expects of each class, or mixture of them: (n, class) → (n, *input)."""
 
 
 @register("sample")

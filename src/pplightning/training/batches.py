@@ -10,7 +10,8 @@ from torch import Tensor
 from pplightning import ranks
 from pplightning.data.batches import Batches, as_float
 from pplightning.errors import InputError
-from pplightning.models.classifier import Classifier, Stored
+from pplightning.models.classifier import Classifier
+from pplightning.models.stored import Stored
 
 _SLACK = 1e-3  # the rounding that a resize or a filter leaves in pixels
 

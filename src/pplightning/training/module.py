@@ -19,7 +19,8 @@ from pplightning.data.module import Data
 from pplightning.errors import InputError, require_share
 from pplightning.inference import Observation
 from pplightning.models import storage
-from pplightning.models.classifier import Classifier, Stored
+from pplightning.models.classifier import Classifier
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, construct, find
 from pplightning.report.content import Findings
 from pplightning.training.batches import check_batch, seeded, unpack

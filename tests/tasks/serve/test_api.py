@@ -55,7 +55,9 @@ def test_an_explanation_shows_the_first_pass_and_the_second_look(serve, demo_run
     expected = belief.best(belief.prediction)[0, 0].clamp(0, 1)
     np.testing.assert_allclose(pixels(last["prediction"]), expected, atol=0.003)
     sketches = {one["label"]: pixels(one["sketch"]) for one in last["classes"] if "sketch" in one}
-    assert (model.predict([*sketches.values()]) == [*sketches]).sum() > 5
+    own = model.predict_proba([*sketches.values()])[range(len(sketches)), [*sketches]]
+    rivals = np.array([*sketches]) != answer["label"]
+    assert rivals.sum() > 5 and (own > model.predict_proba(x)[0, [*sketches]])[rivals].all()
 
 
 def test_a_files_samples_come_back_with_their_labels_and_answers(serve, experts_run):

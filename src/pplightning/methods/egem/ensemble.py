@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Generator, Likelihood, Observation, State
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.networks.lstm.stacked import StackedLSTM
 from pplightning.registry import Spec, build, register
 from pplightning.report.content import Picture

@@ -18,7 +18,7 @@ from pplightning.inference.belief import concatenate
 from pplightning.inputs.base import Samples
 from pplightning.methods.fewshot.fitting import HeldOut, learnt
 from pplightning.models import storage
-from pplightning.models.classifier import GenerativeClassifier
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.models.labels import check_labels, class_numbers
 from pplightning.registry import Spec, construct
 from pplightning.report.content import Look, Picture

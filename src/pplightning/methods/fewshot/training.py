@@ -11,7 +11,7 @@ from pplightning.methods.fewshot.fitting import HeldOut
 from pplightning.methods.fewshot.images import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.models.abilities import Spots
-from pplightning.models.classifier import Stored
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, build, register
 from pplightning.report.content import Table
 from pplightning.training.module import DirectModel

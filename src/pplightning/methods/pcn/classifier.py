@@ -11,7 +11,8 @@ from pplightning.errors import InputError
 from pplightning.inference import Engine, Observation, Solution, State, Term
 from pplightning.methods.pcn.hierarchy import Hierarchy, Relaxation
 from pplightning.methods.pcn.inversion import inverted
-from pplightning.models.classifier import Classifier, GenerativeClassifier, Readout
+from pplightning.models.classifier import Classifier, Readout
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.networks import described
 from pplightning.networks.stacks import Stack
 from pplightning.registry import Spec, build, construct, register

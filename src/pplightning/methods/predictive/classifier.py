@@ -21,8 +21,8 @@ from pplightning.inference.filters import levelled
 from pplightning.methods.predictive.sparse_code import ISTA, PatchErrors, Patches
 from pplightning.methods.predictive.worlds import World
 from pplightning.models import storage
-from pplightning.models.classifier import Stored
 from pplightning.models.readout import HeadReadout
+from pplightning.models.stored import Stored
 from pplightning.networks.head import Head
 from pplightning.networks.sparse import SIDE, PatchDictionary
 from pplightning.registry import Spec, build, register

@@ -11,7 +11,7 @@ from pplightning.inference.filters import levelled
 from pplightning.methods.predictive.classifier import Perception, PredictiveReadout
 from pplightning.methods.thesis.training import negative_elbo
 from pplightning.methods.thesis.vae import Autoencoder
-from pplightning.models.classifier import Stored
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, register
 from pplightning.training.module import Losses, TrainedModel, classification
 

@@ -12,7 +12,7 @@ from pplightning.data.module import Data
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Observation, State
 from pplightning.methods.thesis.vae import Autoencoder, LatentReadout
-from pplightning.models.classifier import Stored
+from pplightning.models.stored import Stored
 from pplightning.registry import Spec, register
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel, classification
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Generator, Likelihood, Observation, State
-from pplightning.models.classifier import Stored
 from pplightning.models.readout import HeadReadout
+from pplightning.models.stored import Stored
 from pplightning.networks.head import Head
 from pplightning.networks.kinds import Decoder, Features
 from pplightning.registry import Spec, build, register

@@ -10,7 +10,8 @@ from pplightning.errors import InputError
 from pplightning.inference import Belief, Observation, Solution
 from pplightning.inference.belief import map_tensors
 from pplightning.models.abilities import Draws
-from pplightning.models.classifier import Classifier, GenerativeClassifier, Readout
+from pplightning.models.classifier import Classifier, Readout
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.registry import Spec
 from pplightning.report.reasons import margins
 from pplightning.tasks.serve.pictures import error_picture, picture

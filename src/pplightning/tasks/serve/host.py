@@ -10,7 +10,8 @@ from pplightning.errors import InputError
 from pplightning.inputs.images import ImageInputs
 from pplightning.inputs.ink import background
 from pplightning.models.abilities import Draws, Learns, Spots
-from pplightning.models.classifier import Classifier, GenerativeClassifier
+from pplightning.models.classifier import Classifier
+from pplightning.models.generative import GenerativeClassifier
 from pplightning.registry import Spec
 from pplightning.tasks.base import Context
 from pplightning.tasks.serve import answers, pen, samples
