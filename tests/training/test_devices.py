@@ -7,7 +7,7 @@ import torch
 from lightning import Trainer
 
 from tests.pretend_device import DEVICE, PretendDevice
-from tests.training.test_stock_lightning import BARE, MODULES, examples, loader
+from tests.training.test_stock_lightning import BARE, IMAGE, MODULES, examples, loader
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -15,8 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", MODULES)
 def test_a_loss_keeps_to_its_device(name):
     module = MODULES[name]()
-    x, y = examples(module.predictor.inputs.shape)
-    if name == "LSTMExperts":  # it takes its exemplars when a fit begins
+    x, y = examples(module.predictor.inputs.shape or IMAGE)
+    if name in ("LSTMExperts", "PredictiveCoding"):  # they look at the data when a fit begins
         Trainer(**BARE, max_steps=1).fit(module, loader(x, y))
     with PretendDevice():
         loss = module.to(DEVICE).losses(x.to(DEVICE), y.to(DEVICE)).terms["loss"]
@@ -28,7 +28,7 @@ def test_a_module_trains_and_predicts_on_the_chosen_device(name, device):
     if device == "cpu":
         pytest.skip("The other tests run on the CPU.")
     module = MODULES[name]()
-    x, y = examples(module.predictor.inputs.shape)
+    x, y = examples(module.predictor.inputs.shape or IMAGE)
     trainer = Trainer(**BARE | {"accelerator": device}, devices=1, max_epochs=2)
     trainer.fit(module, loader(x, y), loader(x, y))
     assert math.isfinite(trainer.callback_metrics["val/loss"])

@@ -169,6 +169,11 @@ class Engine:
         return self._solution(state, none + Status.CONVERGED, none, history)
 
     def _first_state(self, observed: Observation, start: Start | State) -> State:
+        for part in self.deformations:
+            if part.axes not in (None, observed.values.ndim - 1):
+                raise InputError(
+                    f"This inference's {part.block!r} does not suit the model's input."
+                )
         state = start(self.objective, observed) if isinstance(start, Start) else start
         state = self.objective.complete(State(state.hypotheses, state.latents), observed)
         for name in self.blocks.keys() - state.latents.keys():

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from pplightning.errors import InputError
 from pplightning.inference.belief import Account
 from pplightning.inference.likelihoods import Gaussian
 from pplightning.inference.parts import Deformation, Generator, Likelihood, Prior
@@ -63,10 +62,6 @@ class Reconstruction(Term):
     def initial(self, state: State, observed: Observation) -> dict[str, Tensor]:
         blocks: dict[str, Tensor] = {}
         for part in self.deformations:
-            if part.axes not in (None, observed.values.ndim - 1):
-                raise InputError(
-                    f"This inference's {part.block!r} does not suit the model's input."
-                )
             blocks |= part.initial(state, observed)
         return blocks | self.likelihood.initial(state, observed)
 
