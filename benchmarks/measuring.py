@@ -44,10 +44,6 @@ def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:
     return f"{statistics.fmean(values) * scale:.{digits}f}{deviation}"
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
 def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table, and put it between the docs' `<!-- name -->` and `<!-- end -->`."""
     lines = (header, ["---"] * len(header), *rows)

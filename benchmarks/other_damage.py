@@ -64,8 +64,7 @@ def scores(run: str, rival: str) -> list[list[float]]:
         part = test[np.arange(EACH) + number * EACH]
         x = np.stack([damage(np.atleast_3d(image) / 255) for image in part.x])
         x = (255 * x.clip(0, 1)).round().astype(np.uint8)
-        with model.inferring(steps=0):
-            before = model.predict(x)
+        before = model.using(steps=0).predict(x)
         found.append(
             [np.mean(y == part.labels) for y in (before, model.predict(x), other.predict(x))]
         )
