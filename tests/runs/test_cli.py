@@ -124,7 +124,7 @@ def test_a_checkpoint_of_the_wrong_kind_is_named(demo_run, supervised_run, tmp_p
     infer(run, f"model={supervised_run}", "task=morph", "source=1", "target=2").fails("latent_*")
     infer(run, f"model={supervised_run}", "inference=thesis").fails("generative")
     infer(run, f"model={demo_run}", "inference=egem_warp").fails("does not suit")
-    infer(run, f"model={demo_run}", "inference=sparse_code").fails("predictive")
+    infer(run, f"model={demo_run}", "inference=sparse_code").fails("no generator 'sparse_code'")
     infer(run).fails("needs model=")
     infer(run, f"model={demo_run}", "input=nowhere").fails("no file or folder")
 
