@@ -21,3 +21,11 @@ def test_a_run_stores_a_calibrated_head(demo_run, digits):
     answers = model.using(steps=0).predict_proba(x)
     assert abs(answers.max(1).mean() - np.mean(answers.argmax(1) == y)) < 0.03
     assert metrics(demo_run)["test/calibration_error"] < 0.05 and model.calibration.sharpness > 1
+
+
+def test_the_unknown_score_of_rows_compares_with_one_level_for_the_whole_image(digits):
+    shape = {"part": "row_inputs", "shape": [1, 28, 28]}
+    model, x = pplightning.LSTMExperts(shape, 3).predictor.using(steps=0), digits[0][:4]
+    belief = model.explain(x)
+    expected = belief.best(belief.error).square().mean((1, 2)).numpy() / (x / 255).var((1, 2))
+    np.testing.assert_allclose(model.unknown_score(x), expected, rtol=1e-3)

@@ -84,8 +84,11 @@ class GenerativeClassifier(Classifier):
         assert account.error is not None
         trust = account.precision
         trust = observed.masked(torch.ones_like(account.error)) if trust is None else trust
-        rows, x = torch.arange(len(slots), device=slots.device), observed.values.flatten(2)
-        error, trust = account.error[rows, slots].flatten(2), trust[rows, slots].flatten(2)
+        rows = torch.arange(len(slots), device=slots.device)
+        # An image that is read row by row still has one level for each colour.
+        shape = len(slots), getattr(self.inputs, "channels", observed.values.shape[1]), -1
+        best = account.error[rows, slots], trust[rows, slots], observed.values
+        error, trust, x = (values.reshape(shape) for values in best)
         trust = trust / trust.sum((1, 2), keepdim=True)
         level = (trust * x).sum(2, keepdim=True) / trust.sum(2, keepdim=True).clamp(min=1e-12)
         ours, plain = ((trust * e.square()).sum((1, 2)) + 1e-6 for e in (error, x - level))
