@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _REST = 0.3  # seconds
 
 
@@ -45,13 +46,13 @@ def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:
 
 
 def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table, and put it between the docs' `<!-- name -->` and `<!-- end -->`."""
+    """Print a table, and put it after `<!-- name -->` in the README or the docs."""
     lines = (header, ["---"] * len(header), *rows)
     if len(lines) == 2:  # nothing was measured, so the docs keep what they have
         return
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
     print(table, flush=True)
     place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    for page in (ROOT / "docs").glob("*.md"):
+    for page in PAGES:
         if place.search(text := page.read_text(encoding="utf-8")):
             page.write_text(place.sub(lambda found: found[1] + table + found[2], text), "utf-8")
