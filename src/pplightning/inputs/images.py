@@ -13,10 +13,10 @@ from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.inputs import ink
 from pplightning.inputs.base import Inputs, Samples, plain
+from pplightning.inputs.white import WHITES, in_unit_range
 from pplightning.registry import Spec, register
 
 _LUMA = (0.299, 0.587, 0.114)
-WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of images of 1, 8, 10, 12, 14 and 16 bits
 _LAYOUT = "(n, height, width) or (n, height, width, channels)"
 
 
@@ -174,13 +174,6 @@ def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
             "Images must be integers of up to 16 bits, such as 0 to 255, or floats from 0 to 1."
         )
     return images if images.dtype.kind == "f" else in_unit_range(images)
-
-
-def in_unit_range(images: np.ndarray) -> np.ndarray:
-    """Each of (n, ...) over the white of the fewest bits that hold it, whatever type it came in."""
-    highest = images.max(tuple(range(1, images.ndim)), keepdims=True)
-    whites = np.array(WHITES, np.float32)
-    return images.astype(np.float32) / whites[np.searchsorted(whites[:-1], highest / 1.001)]
 
 
 def at_most(images: Tensor, side: int) -> Tensor:

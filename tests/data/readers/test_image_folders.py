@@ -5,6 +5,7 @@ from PIL import Image
 from pplightning import InputError
 from pplightning.data.readers import image_files
 from pplightning.data.user import Files, Images, Sequences
+from pplightning.inputs.images import ImageInputs
 
 PIXELS = np.arange(256, dtype=np.uint8).reshape(16, 16)
 
@@ -98,3 +99,15 @@ def test_an_array_that_could_be_either_kind_is_refused(tmp_path):
         _ = Files(path).train
     assert Images(path).train.x[0].shape == (20, 30, 1)
     assert Sequences(path).train.x[0].shape == (20, 30)
+
+
+@pytest.mark.parametrize("form", ["tif", "npy"])
+def test_a_nearly_black_image_of_a_set_reaches_the_model_nearly_black(tmp_path, form):
+    images = np.stack([PIXELS, PIXELS > 100]).astype(np.uint16) * 16
+    if form == "npy":
+        np.save(tmp_path / "a.npy", images)
+    for number, image in enumerate(images if form == "tif" else []):
+        save(tmp_path, f"{number}.tif", pixels=image)
+    inputs = ImageInputs([1, 16, 16])
+    seen = inputs.observe(*inputs.check(Images(str(tmp_path), labelled=False).train.x)).values
+    np.testing.assert_allclose(seen[:, 0], images / 4095, atol=0.005)

@@ -14,6 +14,7 @@ from pplightning.data.split import Recording, Split, tally
 from pplightning.errors import InputError
 from pplightning.inputs.base import Inputs
 from pplightning.inputs.images import ImageInputs, check_images
+from pplightning.inputs.white import in_8_bits, kept_dark, white_level
 
 IMAGES, SEQUENCES = ("images", "arrays"), ("tables", "archives", "arrays")
 
@@ -149,7 +150,7 @@ def read_images(
         parts = [_images_in(listing, place, size) for place in range(len(listing.paths))]
         split = _joined(listing, parts, options)
         if len(parts) > 1:
-            split = replace(split, x=np.stack([sized(image) for image in split.x]))
+            split = replace(split, x=kept_dark(np.stack([sized(image) for image in split.x])))
     split = _without_strays(split, listing, options)
     notes = _counted(split, listing, _count(len(split), "image"))
     return replace(split, notes=notes + split.notes + listing.notes)
@@ -161,10 +162,10 @@ def _images_in(listing: Listing, place: int, size: tuple[int, int] | None) -> Sp
     alone = (x.ndim == 2 and not flattened) or (x.ndim == 3 and x.shape[2] <= 4)
     try:
         if x.dtype.kind in "uif" and x.size and np.isfinite(x).all():
-            white = image_files.white_level(x)
+            white = white_level(x)
             if (x.dtype.name, white) != ("uint8", 255) and (x.dtype.kind, white) != ("f", 1):
-                x = image_files.in_8_bits(x, white)
-        return Split.numbered(check_images(x[None] if alone and y is None else x), y)
+                x = in_8_bits(x, white)
+        return Split.numbered(check_images(kept_dark(x[None] if alone and y is None else x)), y)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -12,7 +12,7 @@ from pplightning.data.readers.options import Options
 from pplightning.data.readers.paths import Listing, labels_in_names
 from pplightning.data.split import Split
 from pplightning.errors import InputError, missing_extra
-from pplightning.inputs.images import WHITES
+from pplightning.inputs.white import in_8_bits, kept_dark, white_level
 
 MAX_PIXELS = 120_000_000
 KEPT_SIDE = 512  # no model's input is larger
@@ -78,22 +78,6 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
             yield pixels * np.uint16(257) if halved else pixels
 
 
-def white_level(images: np.ndarray) -> int:
-    """The value that stands for white: that of the fewest usual bits which hold the largest."""
-    low, high, whole = float(images.min()), float(images.max()), images.dtype.kind != "f"
-    if not -0.01 * max(high, 1) <= low <= high < 65536:
-        raise InputError(
-            f"its values run from {low:.4g} to {high:.4g}, so it is unclear what is black and what "
-            "is white. Save it with values from 0 to 1, to 255 or to 65535."
-        )
-    # Fractions may overshoot a little after a resize or a filter.
-    return next(top for top in WHITES if high <= top * (1 if whole else 1.02))
-
-
-def in_8_bits(images: np.ndarray, white: float) -> np.ndarray:
-    return (images * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8)
-
-
 def read_image_files(listing: Listing, sized: Sized, options: Options) -> Split:
     """Each image is `sized` as it is read, so a folder of photos stays small.
 
@@ -117,7 +101,7 @@ def read_image_files(listing: Listing, sized: Sized, options: Options) -> Split:
         if len(done) < len(pages):  # read again, now that the white level is known
             again = zip(read_pages(path), pages, strict=True)
             done = [sized(in_8_bits(page, whites[kind])) for page, (kind, _) in again]
-        images += done
+        images += [kept_dark(image[None])[0] for image in done]
         ids += [f"{name}#{page + 1}" for page in range(len(done))] if done[1:] else [name]
     notes = [
         f"In the images of {kind}, {white} counts as white."
