@@ -1,12 +1,13 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import codecs
 import csv
-import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -38,9 +39,12 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Text is quoted, and gets an apostrophe where a spreadsheet would run it as a formula."""
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    for row in (header, *rows):
-        writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)
-    write_text(path, text.getvalue())
+    """Write the rows as they come, so that a generator's are never all in memory.
+
+    Text is quoted, and gets an apostrophe where a spreadsheet would run it as a formula.
+    """
+    with replacing(path) as file:
+        text = codecs.getwriter("utf-8")(file, "backslashreplace")
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        for row in chain([header], rows):
+            writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)

@@ -156,3 +156,11 @@ def test_nothing_is_refused(case):
     model, x = case
     with pytest.raises(InputError, match="There are no"):
         model.predict(x[:0])
+
+
+def test_reading_with_a_trace_gives_the_answers_of_classify(case):
+    model, x = case
+    if not hasattr(model, "read_with_trace"):
+        pytest.skip("The model is not generative.")
+    (traced, _), plain = model.read_with_trace(*model.observe(x[:3])), model.classify(x[:3])
+    torch.testing.assert_close(vars(traced), vars(plain), atol=1e-4, rtol=1e-3)

@@ -16,8 +16,9 @@ from hydra.errors import MissingConfigException
 from omegaconf import OmegaConf
 
 from pplightning import InputError
+from pplightning.errors import message_for
 from pplightning.registry import construct
-from pplightning.runs import arguments, folder, processes, settings
+from pplightning.runs import arguments, folder, settings
 from pplightning.runs.cli import CONF
 from pplightning.runs.job import Job
 
@@ -130,7 +131,7 @@ def test_a_missing_extra_is_answered_with_its_command(choice):
 def test_running_out_of_memory_is_one_line(allocate):
     with pytest.raises((RuntimeError, MemoryError)) as failure:
         allocate()
-    assert processes.explain(failure.value).startswith("Out of memory")
+    assert message_for(failure.value).startswith("Out of memory")
 
 
 def test_suggested_commands_are_quoted_for_the_systems_shell(monkeypatch):

@@ -3,6 +3,11 @@ import pytest
 from PIL import Image
 
 import pplightning
+from pplightning.data.split import Split
+from pplightning.inference import Engine
+from pplightning.tasks.base import Context
+from pplightning.tasks.explain import Explain
+from pplightning.tasks.morph import _random_pairs
 from tests.commands import infer, metrics, rows
 
 
@@ -91,3 +96,39 @@ def test_a_vae_draws_walks_and_shows_its_codes(demo_run, tmp_path, digits, stage
     assert (tmp_path / "a/figures/walk.png").exists() and (
         tmp_path / "b/figures/latents.png"
     ).exists()
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_any_split_is_classified_into_a_file(supervised_run, tmp_path, split):
+    out = tmp_path / "out"
+    infer(out, f"model={supervised_run}", f"split={split}", "report=false").succeeds()
+    assert len(rows(out / "predictions.csv")) == {"train": 5960, "val": 40}[split]
+    assert f"{split}/accuracy" in metrics(out)
+
+
+def test_a_file_is_explained_by_one_inference_and_without_the_runs_data(
+    demo_run, tmp_path, digits, monkeypatch
+):
+    model, solve, calls = pplightning.load(demo_run), Engine.solve, []
+    expected = model.predict_proba(digits[0][:1]).max()
+    monkeypatch.setattr(Engine, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
+    Image.fromarray(digits[0][0]).save(path := tmp_path / "seven.png")
+    findings = Explain(str(path)).run(Context(model, tmp_path, open_data=None, figures=False))
+    assert findings.notes == [f"Sample seven.png is read as 7 ({expected:.1%})."]
+    assert len(calls) == 1
+
+
+def test_the_pairs_of_a_morph_are_drawn_evenly_from_other_classes():
+    labels = np.array(list("abacabba"))
+    sources, targets = _random_pairs(Split.numbered(np.arange(8), labels), 50)
+    random = np.random.default_rng(0)
+    assert sources.ids.tolist() == random.integers(8, size=50).tolist()
+    expected = [random.choice(np.flatnonzero(labels != label)) for label in sources.labels]
+    assert targets.ids.tolist() == expected
+
+
+def test_no_file_of_a_tasks_name_is_overwritten(demo_run, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "latents.csv").write_text("mine")
+    infer(out, f"model={demo_run}", "task=latents").fails("Choose another folder")
+    assert (out / "latents.csv").read_text() == "mine"

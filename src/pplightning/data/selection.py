@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pplightning.data.split import Split
+from pplightning.data.split import Split, places_by_label
 from pplightning.errors import InputError
 from pplightning.inputs.base import Samples, take
 from pplightning.inputs.sequences import SequenceInputs, bridged, resampled, span
@@ -26,8 +26,8 @@ def held_out(pool: Split, size: float) -> np.ndarray:
         held[order[: int(size)]] = True
         return held
     labels = np.zeros(len(pool)) if pool.labels is None else pool.labels[order]
-    for label in np.unique(labels):
-        members = order[labels == label]
+    for places in places_by_label(labels).values():
+        members = order[places]
         held[members[: min(round(size * len(members)), len(members) - 1)]] = True
     return held
 
@@ -47,9 +47,9 @@ def select(
         raise InputError(f"data.selection is random or clustered, not {selection!r}.")
     if pool.labels is None:
         raise InputError("data.shots needs labelled data.")
-    classes = np.unique(pool.labels)
-    members = [np.flatnonzero(pool.labels == label) for label in classes]
-    for label, indices in zip(classes.tolist(), members, strict=True):
+    by_label = places_by_label(pool.labels)
+    classes, members = np.unique(pool.labels), by_label.values()
+    for label, indices in by_label.items():
         if len(indices) < shots:
             raise InputError(
                 f"Class {label!r} has {len(indices)} examples, fewer than data.shots={shots}."

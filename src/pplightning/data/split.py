@@ -1,7 +1,7 @@
 """Samples with their labels and names."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,6 +92,13 @@ class Recording:
     times: np.ndarray | None = None
     clock: str | None = None
     notes: list[str] = field(default_factory=list)
+
+
+def places_by_label(labels: np.ndarray) -> dict[Any, np.ndarray]:
+    """Each distinct label, in sorted order, with the places of the samples that have it."""
+    distinct, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    places = np.split(numbers.argsort(kind="stable"), counts.cumsum())[:-1]
+    return dict(zip(distinct.tolist(), places, strict=True))
 
 
 def tally(labels: np.ndarray) -> str:

@@ -10,10 +10,7 @@ import torch
 from torch import Tensor
 
 from pplightning.errors import InputError
-from pplightning.inference import (
-    Belief,
-    Observation,
-)
+from pplightning.inference import Belief, Observation
 from pplightning.inference.belief import concatenate
 from pplightning.models.calibration import Calibration, fitted_sharpness
 from pplightning.models.labels import check_labels, class_numbers, label_array
@@ -27,6 +24,12 @@ class Readout:
     free_energy: Tensor | None = None  # (sample,): that of the best explanation
     unknown_score: Tensor | None = None  # (sample,): how unlike every class it is
     unknown: Tensor | None = None  # (sample,): whether that is past the model's threshold
+
+
+def require_finite(readout: Readout) -> Readout:
+    for bad in readout.probabilities.isnan().any(1).nonzero()[:1]:
+        raise InputError(f"The model's output for sample {int(bad)} is not finite.")
+    return readout
 
 
 class Classifier(Stored, ABC):
@@ -54,10 +57,9 @@ class Classifier(Stored, ABC):
 
     def _by_chunks(self, read: Callable[[Observation], Readout], x: Any, mask: Any) -> Readout:
         with self.evaluating():
-            readout = concatenate([concatenate([read(chunk)]) for chunk in self.observe(x, mask)])
-        for bad in readout.probabilities.isnan().any(1).nonzero()[:1]:
-            raise InputError(f"The model's output for sample {int(bad)} is not finite.")
-        return readout
+            # Concatenating a single chunk moves it to the CPU, which frees the device's memory.
+            parts = [concatenate([read(chunk)]) for chunk in self.observe(x, mask)]
+        return require_finite(concatenate(parts))
 
     def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
         raise InputError(f"A {self.spec['part']} model is not generative, so it cannot explain.")

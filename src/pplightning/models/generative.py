@@ -25,7 +25,7 @@ from pplightning.inference import (
 )
 from pplightning.inference.belief import concatenate
 from pplightning.inference.filters import levelled
-from pplightning.models.classifier import Classifier, Readout
+from pplightning.models.classifier import Classifier, Readout, require_finite
 from pplightning.registry import Spec
 
 if TYPE_CHECKING:
@@ -210,3 +210,12 @@ class GenerativeClassifier(Classifier):
             answers = [model._probabilities(s, observed) for s in solution.history or [solution]]
         path = belief.trace and replace(belief.trace, probabilities=torch.stack(answers, 1))
         return replace(belief, probabilities=answers[-1], trace=path)
+
+    def read_with_trace(self, observed: Observation) -> tuple[Readout, Belief]:
+        """Classify and explain one preprocessed chunk, by a single inference."""
+        belief = self.believe(observed, trace=True)
+        energies = {name: a.energy for name, a in belief.terms.items() if a.energy is not None}
+        end = Solution(belief.state, belief.free_energy, belief.status, belief.iterations, energies)
+        with self.evaluating():
+            readout = self.verdict(end, observed)
+        return require_finite(concatenate([readout])), concatenate([belief])

@@ -10,9 +10,7 @@ import torch
 from torch import nn
 
 from pplightning.errors import InputError
-from pplightning.inference import (
-    Observation,
-)
+from pplightning.inference import Observation
 from pplightning.inputs.base import Inputs
 from pplightning.models.calibration import Calibration
 from pplightning.registry import Spec, build

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from pplightning.report.canvas import rendered, short
@@ -96,19 +97,21 @@ def severities(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Figur
 
 
 @rendered
-def scatter(points: np.ndarray, labels: np.ndarray | None, axis: str) -> Figure:
-    """Points (n, 2), coloured by class."""
+def scatter(points: np.ndarray, labels: np.ndarray | None, axis_names: Sequence[str]) -> Figure:
+    """Points (n, 2), coloured by class. If the classes are few, each is named at its median."""
     figure = Figure((6.4, 4.8), layout="constrained")
     axes, size = figure.subplots(), float(np.clip(12_000 / len(points), 3, 30))
     groups = np.zeros(len(points)) if labels is None else labels
-    classes, (x, y) = np.unique(groups), points.T
-    colours = colormaps["tab10" if len(classes) <= 10 else "tab20"]
-    dots = [
-        axes.scatter(x[groups == label], y[groups == label], size, color=colours(place % 20), lw=0)
-        for place, label in enumerate(classes)
-    ]
-    if labels is not None and len(classes) <= 20:
+    classes, numbers = np.unique(groups, return_inverse=True)
+    palette = colormaps["tab10" if len(classes) <= 10 else "tab20"]
+    axes.scatter(points[:, 0], points[:, 1], size, palette(numbers % palette.N), lw=0)
+    axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
+    if labels is not None and len(classes) <= palette.N:
         names = [short(label) for label in classes]
-        figure.legend(dots, names, loc="outside right center", markerscale=(30 / size) ** 0.5)
-    axes.set(xlabel=f"{axis} 1", ylabel=f"{axis} 2")
+        for number, name in enumerate(names):
+            x, y = np.median(points[numbers == number], axis=0)
+            box = {"boxstyle": "round", "fc": "white", "ec": palette(number), "alpha": 0.85}
+            axes.text(x, y, name, ha="center", va="center", weight="bold", bbox=box)
+        keys = [Patch(color=palette(number)) for number in range(len(names))]
+        figure.legend(keys, names, title="class", loc="outside right center")
     return figure

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pplightning.inference import Belief
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -39,7 +41,7 @@ class Example:
     label: str
     truth: str | None
     confidence: float
-    style: Look
+    look: Look
     observed: np.ndarray
     explanation: np.ndarray | None
 
@@ -66,6 +68,14 @@ class Findings:
         self.examples += other.examples
         self.notes += other.notes
         self.tables += other.tables
+
+
+def margins(belief: Belief, winner: int, rival: int) -> dict[str, float]:
+    """By how many nats each term prefers the slot `winner` to `rival`."""
+    energies = {name: a.energy for name, a in belief.terms.items() if a.energy is not None}
+    return {
+        name: (energy[0, rival] - energy[0, winner]).item() for name, energy in energies.items()
+    }
 
 
 def format_metric(name: str, value: float) -> str:

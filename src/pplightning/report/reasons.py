@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pplightning.inference import Belief
 from pplightning.report.canvas import rendered, short
-from pplightning.report.content import Look, Picture, Table
+from pplightning.report.content import Look, Picture, Table, margins
 from pplightning.report.samples import Cell, grid, wrapped
 
 _MOST_CLASSES, _MOST_FRAMES, _MOST_NAMES = 23, 41, 12
@@ -77,14 +77,6 @@ def competition(belief: Belief, look: Look, names: Sequence[str], order: Tensor)
         labels = [f"iteration {step}" for step in steps]
         pictures.append(Picture("fit", "The fit", caption, frames, labels))
     return pictures
-
-
-def margins(belief: Belief, winner: int, rival: int) -> dict[str, float]:
-    """By how many nats each term prefers the slot `winner` to `rival`."""
-    energies = {name: a.energy for name, a in belief.terms.items() if a.energy is not None}
-    return {
-        name: (energy[0, rival] - energy[0, winner]).item() for name, energy in energies.items()
-    }
 
 
 def votes(belief: Belief, names: Sequence[str], winner: int, rival: int) -> Table:

@@ -119,7 +119,7 @@ def wrapped(cells: Sequence[Cell], columns: int) -> list[Sequence[Cell]]:
 def decisions(examples: Sequence[Example]) -> bytes:
     """Inputs with their labels, and under each the explanation that won."""
     rows: list[Sequence[Cell]] = []
-    names, columns = [], 4 if examples[0].style.style == "series" else 6
+    names, columns = [], 4 if examples[0].look.style == "series" else 6
     for first in range(0, len(examples), columns):
         group = examples[first : first + columns]
         rows.append([Cell(example.observed, _verdict(example)) for example in group])
@@ -132,7 +132,7 @@ def decisions(examples: Sequence[Example]) -> bytes:
         if explained:
             rows.append(explained)
             names.append("explanation")
-    return grid(examples[0].style, rows, names, scale=1.1)
+    return grid(examples[0].look, rows, names, scale=1.1)
 
 
 def _verdict(example: Example) -> str:

@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pplightning import ranks
-from pplightning.errors import InputError
+from pplightning.errors import InputError, message_for
 from pplightning.runs import arguments, cluster, objective, processes, resuming, settings, sweep
 from pplightning.runs.folder import argument, shown
 from pplightning.runs.job import Job
@@ -99,7 +99,7 @@ def _main(name: str, function: Callable[[DictConfig], float | None]) -> None:
             raise
         sys.exit("Error: A group such as data= or logger= takes a name. --help lists them.")
     except OSError as error:  # a job answers its own, so this one is from making its folder
-        if (cause := processes.explain(error)) is None:
+        if (cause := message_for(error)) is None:
             raise
         sys.exit(
             f"Error: The results cannot be written. {cause}\n"
@@ -133,7 +133,7 @@ def _run(kind: Literal["train", "infer"], cfg: DictConfig) -> float | None:
         _offer_resume(job, "Stopped.")
         raise
     except Exception as error:
-        if (message := processes.explain(error)) is None:
+        if (message := message_for(error)) is None:
             raise
         if HydraConfig.get().mode == RunMode.MULTIRUN:  # a launcher hands it back to the sweep
             raise InputError(message) from None

@@ -22,13 +22,17 @@ from pplightning.runs.job import SOURCES, Job
 
 FORMAT = 1
 _RECORDS = ("config.yaml", "run.json")
-_TABLES = ("predictions", "history", "explain", "morph", "restored", "robustness")
+_TABLES = (
+    *("predictions", "history", "explain", "layers", "morph", "robustness", "latents", "events"),
+    *("restored", "restore_whole", "restore_damaged"),
+)
 _RESULTS = (
     "checkpoints",
     *SOURCES,
     "figures",
     "metrics.json",
     "report.html",
+    "samples.npz",
     *(f"{name}.csv" for name in _TABLES),
 )
 _LIBRARIES = ("pplightning", "torch", "lightning", "hydra-core", "torchmetrics", "numpy", "wandb")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from pplightning import methods, ranks, tasks
 from pplightning.errors import InputError
+from pplightning.importing import without_collecting
 from pplightning.inference import Inference
 from pplightning.models import storage
 from pplightning.models.generative import GenerativeClassifier
@@ -36,7 +37,8 @@ def infer(session: Session) -> Outcome:
     def open_run_data() -> "Data":
         if "data" not in origin:
             raise InputError("This model was saved without a data set. Give it input=PATH.")
-        from pplightning.data.catalog import open_data
+        with without_collecting():
+            from pplightning.data.catalog import open_data
 
         return open_data(origin["data"], origin["seed"])
 

@@ -6,7 +6,6 @@ the whole sweep again. Here each process is handed the one resolved job.
 
 import multiprocessing
 import os
-import re
 import socket
 import sys
 import threading
@@ -16,14 +15,13 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from pplightning import ranks
-from pplightning.errors import InputError, require_count
+from pplightning.errors import InputError, message_for, require_count
+from pplightning.importing import without_collecting
 from pplightning.runs import cluster
 from pplightning.runs.job import Job
 from pplightning.runs.signals import Stopped, stop_on_signals
 
 _GRACE_SECONDS = 10
-# torch's words for it on a GPU, on the CPU, and for a size that no machine has.
-_OUT_OF_MEMORY = re.compile("out of memory|DefaultCPUAllocator|size calculation overflowed")
 
 
 def run(job: Job, isolated: bool = False) -> None:
@@ -48,18 +46,6 @@ def run(job: Job, isolated: bool = False) -> None:
         _supervise(job, count)
 
 
-def explain(error: BaseException) -> str | None:
-    """The one line to print for an error that is the user's to put right, or else None."""
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror + (f": {error.filename}" if error.filename else ".")
-    exhausted = isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error))
-    if exhausted or isinstance(error, MemoryError):
-        return "Out of memory. Lower data.batch_size, or the size of the model or of the data."
-    return None
-
-
 def _devices(job: Job) -> int:
     trainer = job.config["trainer"]
     if trainer["num_nodes"] != 1:
@@ -80,7 +66,8 @@ def _too_small_to_split(job: Job) -> bool:
 
 
 def _execute(job: Job) -> None:
-    from pplightning.runs.session import execute
+    with without_collecting():
+        from pplightning.runs.session import execute
 
     execute(job)
 
@@ -149,7 +136,7 @@ def _work(job: Job, environment: dict[str, str], outbox: Connection) -> None:
     except Stopped:
         raise
     except Exception as error:
-        if (message := explain(error)) is None:
+        if (message := message_for(error)) is None:
             message = "".join(traceback.format_exception(error)).strip()
         outbox.send(message[-8000:])
         sys.exit(1)

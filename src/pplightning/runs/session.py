@@ -13,6 +13,7 @@ from rich.text import Text
 
 from pplightning import ranks
 from pplightning.files import write_json
+from pplightning.importing import without_collecting
 from pplightning.registry import build, import_plugins
 from pplightning.report.content import Findings, format_metric
 from pplightning.runs import folder, hardware, settings
@@ -66,10 +67,11 @@ class Outcome:
 
 def execute(job: Job) -> None:
     """Do one job in this process, as one of its ranks."""
-    if job.kind == "train":
-        from pplightning.runs.training import train as work
-    else:
-        from pplightning.runs.inferring import infer as work
+    with without_collecting():
+        if job.kind == "train":
+            from pplightning.runs.training import train as work
+        else:
+            from pplightning.runs.inferring import infer as work
 
     hardware.keep_freed_memory()
     sys.path.append(str(Path.cwd()))  # where a user's plugin usually lies

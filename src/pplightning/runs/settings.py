@@ -46,7 +46,7 @@ _NEEDED: dict[str, Spec] = {
     "infer": {
         "checkpoint": str | None,
         "input": str | list[str] | None,
-        "split": Literal["val", "test"],
+        "split": Literal["test", "val", "train"],
         "task": Spec,
         "inference": Spec,
     },

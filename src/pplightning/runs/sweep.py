@@ -15,7 +15,7 @@ import yaml
 from filelock import FileLock
 
 from pplightning import ranks
-from pplightning.errors import InputError
+from pplightning.errors import InputError, message_for
 from pplightning.files import write_json
 from pplightning.runs import cluster, objective, processes
 from pplightning.runs.job import Job
@@ -81,7 +81,7 @@ def _attempt(job: Job, first: bool) -> bool:
     try:
         processes.run(replace(job, resumed=bool(status)), isolated=True)
     except Exception as failure:
-        message = processes.explain(failure) or repr(failure)
+        message = message_for(failure) or repr(failure)
         print(f"FAILED: {label}\n{message}", file=sys.stderr, flush=True)
         error = message.splitlines()[-1] if "Traceback" in message else message
     if first:

@@ -166,5 +166,5 @@ def _thumbnails(example: Example) -> Iterator[Any]:
         if sample is None:
             yield None
         else:
-            png = grid(example.style, [[Cell(sample, over=over)]])
+            png = grid(example.look, [[Cell(sample, over=over)]])
             yield wandb.Image(_opened(png))

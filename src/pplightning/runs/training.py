@@ -150,17 +150,15 @@ def _evaluate(session: Session, model: Stored, data: Data) -> Findings:
     for split in config["score"]:
         if isinstance(model, Classifier) and getattr(data, split):
             drawn = config["report"] and split == config["score"][-1]
-            findings.add(
-                Classify(config["compare"]).run(replace(context, split=split, figures=drawn))
-            )
+            scored = replace(context, split=split, figures=drawn)
+            findings.add(Classify(config["compare"]).run(scored, write_predictions=split == "test"))
     if config["report"] and ranks.rank() == 0 and "test" in config["score"]:
         for spec in config["show"]:
             task = build(spec, Task)
             try:
                 findings.add(task.run(context.of_any_split()))
-            except (
-                InputError
-            ) as error:  # a figure that does not suit the data must not cost the run
+            except InputError as error:
+                # A figure that does not suit the data must not fail a run that has been trained.
                 findings.notes.append(f"The report has no {spec['part']}: {error}")
     return findings
 

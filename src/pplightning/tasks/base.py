@@ -76,8 +76,6 @@ class Context:
     def samples(self) -> Split:
         if self.input is not None:
             return read_samples(self.input, self.stored.inputs, **self.reading)
-        if self.split not in ("test", "val", "train"):
-            raise InputError(f"split is test, val or train, not {self.split!r}.")
         if not (split := getattr(self.data, self.split)):
             raise InputError(
                 f"This run has no {self.split} split. Name a file with input=PATH, "
@@ -96,7 +94,7 @@ class Context:
         name = str(0 if choice is None else choice)
         if Path(name).is_file():
             return read_samples(name, self.stored.inputs, **self.reading)[np.array([0])]
-        samples = self.samples
+        samples = self.of_any_split().samples
         given = np.unique([] if samples.labels is None else samples.labels)
         classes = getattr(self.stored, "classes", given)
         places = {str(label).casefold(): place for place, label in enumerate(classes.tolist())}

@@ -1,5 +1,8 @@
 """task=classify: a label for every sample, and the scores where the true labels are known."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
@@ -14,7 +17,9 @@ from pplightning.report.content import Example, Findings, Picture, Table
 from pplightning.tasks.base import Context, Task
 from pplightning.tasks.scores import calibration_error, confusion
 
-_SHOWN, _PRINTED, _LISTED = 16, 10, 500  # samples: drawn, in the terminal, in the report's table
+# How many samples are drawn, printed in the terminal, and listed in the report's table.
+_SHOWN, _PRINTED, _LISTED = 16, 10, 500
+_BLOCK = 256  # rows of predictions.csv
 
 
 @register("classify")
@@ -26,60 +31,47 @@ class Classify(Task):
     def __init__(self, compare: bool = False) -> None:
         self.compare = compare
 
-    def run(self, context: Context) -> Findings:
-        model, samples, findings = context.model, context.samples, Findings()
-        readout = classify_sharded(model, samples)
-        before = None
+    def run(self, context: Context, write_predictions: bool = True) -> Findings:
+        model, samples = context.model, context.samples
+        readout, before = _classify_on_all_ranks(model, samples), None
         if self.compare and isinstance(model, GenerativeClassifier):
-            before = classify_sharded(model.using(steps=0), samples).probabilities
+            before = _classify_on_all_ranks(model.using(steps=0), samples).probabilities
         if ranks.rank() > 0:
-            return findings
-        if context.split == "test" or context.input is not None:
+            return Findings()
+        if write_predictions:
             _write_predictions(context, readout)
 
         confidence, predicted = (values.numpy() for values in readout.probabilities.max(1))
         targets = samples.targets(model.classes)
-        known = targets >= 0
-        if known.any():
-            findings = _score(context, readout.probabilities, before, targets)
-            wrong = np.flatnonzero(known & (predicted != targets))
-            shown = wrong[np.argsort(-confidence[wrong], kind="stable")]
+        wrong = (targets >= 0) & (predicted != targets)
+        flagged = np.zeros_like(wrong) if readout.unknown is None else readout.unknown.numpy()
+
+        findings = Findings(notes=[] if context.input is None else list(samples.notes))
+        findings.notes += samples.unmatched(model.classes)
+        if (targets >= 0).any():
+            findings.add(_score(context, readout.probabilities, before, targets))
         else:
-            shown = np.arange(len(samples))
             findings.notes += [
-                f"{samples.ids[i]}: {model.classes[predicted[i]]} ({confidence[i]:.1%})"
-                for i in shown[:_PRINTED]
+                f"{name}: {model.classes[predicted[i]]} ({confidence[i]:.1%})"
+                for i, name in enumerate(samples.ids[:_PRINTED])
             ]
-        findings.notes[:0] = samples.unmatched(model.classes)
-        if context.input is not None:
-            findings.notes[:0] = samples.notes
-        flagged = (
-            np.zeros(len(samples), bool) if readout.unknown is None else readout.unknown.numpy()
-        )
         if flagged.any():
             names = ", ".join(map(str, samples.ids[flagged][:_PRINTED]))
-            more = ", …" * int(flagged.sum() > _PRINTED)
+            more = ", …" if flagged.sum() > _PRINTED else ""
             findings.notes.append(
                 f"{flagged.sum():,} of {len(samples):,} samples are flagged unknown: {names}{more}"
             )
-        if len(doubtful := np.flatnonzero(flagged | (known & (predicted != targets)))):
+        if len(doubtful := np.flatnonzero(flagged | wrong)):
             findings.tables.append(_doubts(context, readout, doubtful, flagged))
         if context.figures:
-            mistakes = bool(known.any() and len(shown))
-            shown = (shown if len(shown) else np.arange(len(samples)))[:_SHOWN]
-            findings.examples = [
-                Example(str(samples.ids[i]), str(model.classes[predicted[i]]),
-                        str(model.classes[targets[i]]) if known[i] else None,
-                        float(confidence[i]), context.look(), observed, explanation)
-                for i, (observed, explanation) in zip(
-                    shown, _drawables(model, samples[shown]), strict=True
-                )
-            ]  # fmt: skip
-            findings.pictures.append(_decisions(findings.examples, mistakes))
+            mistakes = np.flatnonzero(wrong)[np.argsort(-confidence[wrong], kind="stable")]
+            shown = (mistakes if len(mistakes) else np.arange(len(samples)))[:_SHOWN]
+            findings.examples = _examples(context, samples[shown], readout.probabilities[shown])
+            findings.pictures.append(_decisions(findings.examples, bool(len(mistakes))))
         return findings
 
 
-def classify_sharded(model: Classifier, samples: Split) -> Readout:
+def _classify_on_all_ranks(model: Classifier, samples: Split) -> Readout:
     """Each rank classifies a run of the samples, and all get the whole result in input order."""
     if ranks.count() == 1:
         return model.classify(samples.x)
@@ -103,8 +95,14 @@ def _write_predictions(context: Context, readout: Readout) -> None:
     if readout.unknown_score is not None and readout.unknown is not None:
         columns["unknown_score"] = readout.unknown_score.double().numpy().round(4)
         columns["unknown"] = readout.unknown.long().numpy()
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    rows = zip(*(_as_python(column) for column in columns.values()), strict=True)
     write_csv(context.folder / "predictions.csv", list(columns), rows)
+
+
+def _as_python(column: np.ndarray) -> Iterator[Any]:
+    """Python's own numbers take four times the memory, so they are made a block at a time."""
+    for first in range(0, len(column), _BLOCK):
+        yield from column[first : first + _BLOCK].tolist()
 
 
 def _score(context: Context, after: Tensor, before: Tensor | None, targets: np.ndarray) -> Findings:
@@ -143,20 +141,34 @@ def _doubts(context: Context, readout: Readout, chosen: np.ndarray, flagged: np.
     return Table(title, ["Sample", "Label", "Read as", "Unknown"], rows, caption)
 
 
-def _drawables(model: Classifier, samples: Split) -> list[tuple[np.ndarray, np.ndarray | None]]:
-    """Each input as the model saw it, with the prediction that explains it best."""
-    draw = model.inputs.drawable
-    if not isinstance(model, GenerativeClassifier):
-        return [(seen, None) for chunk in model.observe(samples.x) for seen in draw(chunk.values)]
-    belief = model.explain(samples.x)
-    return list(zip(draw(belief.observed), draw(belief.best(belief.prediction)), strict=True))
+def _examples(context: Context, samples: Split, probabilities: Tensor) -> list[Example]:
+    """Each input as the model saw it, with its answer and the prediction that explains it best."""
+    model, look = context.model, context.look()
+    if isinstance(model, GenerativeClassifier):
+        belief = model.explain(samples.x)
+        observed, explained = look.draw(belief.observed), look.draw(belief.best(belief.prediction))
+    else:
+        observed = np.concatenate([look.draw(chunk.values) for chunk in model.observe(samples.x)])
+        explained = None
+    return [
+        Example(
+            id=str(samples.ids[i]),
+            label=str(model.classes[probabilities[i].argmax()]),
+            truth=None if target < 0 else str(model.classes[target]),
+            confidence=probabilities[i].max().item(),
+            look=look,
+            observed=observed[i],
+            explanation=None if explained is None else explained[i],
+        )
+        for i, target in enumerate(samples.targets(model.classes))
+    ]
 
 
 def _decisions(examples: list[Example], mistakes: bool) -> Picture:
     from pplightning.report.samples import decisions
 
-    name, title = ("mistakes", "The most confident mistakes") if mistakes else (
-        "predictions", "Predictions")  # fmt: skip
+    name = "mistakes" if mistakes else "predictions"
+    title = "The most confident mistakes" if mistakes else "Predictions"
     caption = "Each input as the model saw it, with the class it was given."
     if examples[0].explanation is not None:
         caption += " Under it is the model's best explanation."

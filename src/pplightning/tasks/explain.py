@@ -1,7 +1,5 @@
 """task=explain: why one sample gets its class."""
 
-from typing import Any
-
 from torch import Tensor
 
 from pplightning.data.corruptions import NAMES
@@ -17,10 +15,15 @@ from pplightning.tasks.iterations import show_iterations
 from pplightning.tasks.layers import show_layers
 from pplightning.tasks.robustness import damaged
 
+_SEVERITY = 2
+
 
 @register("explain")
 class Explain(Task):
-    """With `damage`, an image first gets that kind of the robustness suite's, at severity 2."""
+    """Shows the reasons for the class of `source`.
+
+    `damage` names a kind of damage from the robustness suite, which is done to an image first.
+    """
 
     def __init__(self, source: object = None, damage: str | None = None) -> None:
         if damage is not None and damage not in NAMES:
@@ -28,11 +31,15 @@ class Explain(Task):
         self.source, self.damage = source, damage
 
     def run(self, context: Context) -> Findings:
-        model, sample = context.model, context.of_any_split().pick(self.source)
-        if not isinstance(model, HasLayers):
-            context.generative("explain")
-        x = sample.x if self.damage is None else damaged(model, sample.x, self.damage, 2)
-        readout = model.classify(x)
+        model, sample = context.model, context.pick(self.source)
+        x = sample.x if self.damage is None else damaged(model, sample.x, self.damage, _SEVERITY)
+        if isinstance(model, HasLayers) and not isinstance(model, GenerativeClassifier):
+            readout, findings = model.classify(x), Findings()
+        else:
+            generative = context.generative("explain")
+            readout, belief = generative.read_with_trace(*generative.observe(x))
+            findings = _reasons(context, generative, belief, context.look(sample))
+
         confidence, place = readout.probabilities[0].max(0)
         which = f"{sample.ids[0]}, damaged by {self.damage}," if self.damage else sample.ids[0]
         note = f"Sample {which} is read as {model.classes[place]} ({confidence:.1%})."
@@ -40,44 +47,44 @@ class Explain(Task):
             note += f" Its label is {sample.labels[0]}."
         if readout.unknown is not None and readout.unknown[0]:
             note += " It is flagged as unknown: no class explains it well."
-        findings = Findings(notes=[note])
-        if isinstance(model, GenerativeClassifier):
-            findings.add(self._reasons(context, model, x, context.look(sample)))
+        findings.notes.append(note)
         if isinstance(model, HasLayers):
             label = int(sample.targets(model.classes)[0])
             findings.pictures += show_layers(context, model, x, int(place) if label < 0 else label)
         return findings
 
-    @staticmethod
-    def _reasons(context: Context, model: GenerativeClassifier, x: Any, look: Look) -> Findings:
-        from pplightning.report import reasons
 
-        belief, findings = model.explain(x, trace=True), Findings()
-        if not model.hypotheses_are_classes:
-            findings.pictures = show_iterations(context, belief, "explain", "Inference", every=2)
-            if context.figures:
-                findings.pictures.insert(0, reasons.errors(belief, look, model.views(belief)))
-            return findings
+def _reasons(context: Context, model: GenerativeClassifier, belief: Belief, look: Look) -> Findings:
+    """Write `explain.csv`, and draw the contest of the classes, or else how the belief moved."""
+    from pplightning.report import reasons
 
-        order = belief.free_energy[0].argsort(stable=True)
-        names = [str(model.classes[number]) for number in belief.hypotheses[0].tolist()]
-        _write_competition(context, belief, order)
+    findings = Findings()
+    if not model.hypotheses_are_classes:
+        findings.pictures = show_iterations(context, belief, "explain", "Inference", every=2)
         if context.figures:
-            findings.pictures = reasons.competition(belief, look, names, order)
-            findings.pictures[1:1] = model.reasons(belief, look)
-            if len(order) > 1:
-                winner, rival = order[:2].tolist()
-                findings.pictures.insert(1, reasons.evidence(belief, look, names, winner, rival))
-                findings.tables = [reasons.votes(belief, names, winner, rival)]
+            findings.pictures.insert(0, reasons.errors(belief, look, model.views(belief)))
         return findings
+
+    order = belief.free_energy[0].argsort(stable=True)
+    names = [str(model.classes[number]) for number in belief.hypotheses[0].tolist()]
+    _write_competition(context, belief, order)
+    if context.figures:
+        findings.pictures = reasons.competition(belief, look, names, order)
+        findings.pictures[1:1] = model.reasons(belief, look)
+        if len(order) > 1:
+            winner, rival = order[:2].tolist()
+            findings.pictures.insert(1, reasons.evidence(belief, look, names, winner, rival))
+            findings.tables = [reasons.votes(belief, names, winner, rival)]
+    return findings
 
 
 def _write_competition(context: Context, belief: Belief, order: Tensor) -> None:
     assert belief.probabilities is not None
     energies = {f"F_{name}": a.energy for name, a in belief.terms.items() if a.energy is not None}
+    classes = context.model.classes.tolist()
     rows = [
         [
-            context.model.classes.tolist()[expert],
+            classes[expert],
             round(belief.probabilities[0, expert].item(), 6),
             round(belief.free_energy[0, slot].item(), 4),
             round(belief.error[0, slot].square().mean().item(), 6),

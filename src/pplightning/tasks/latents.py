@@ -18,19 +18,30 @@ class Latents(Task):
         samples = context.of_any_split().samples
         codes = model.encode(samples.x).double().numpy()
         labels = [""] * len(samples) if samples.labels is None else samples.labels.tolist()
-        rows = zip(samples.ids.tolist(), labels, codes.round(5).tolist(), strict=True)
+        triples = zip(samples.ids.tolist(), labels, codes, strict=True)
+        rows = ([name, label, *code.round(5).tolist()] for name, label, code in triples)
         header = ["id", "label", *(f"z{number}" for number in range(codes.shape[1]))]
-        write_csv(context.folder / "latents.csv", header, ([i, y, *z] for i, y, z in rows))
+        write_csv(context.folder / "latents.csv", header, rows)
         findings = Findings(notes=[f"The codes of {len(samples):,} samples are in latents.csv."])
         if context.figures:
-            from pplightning.report import charts
-
-            points, axis = np.pad(codes, ((0, 0), (0, 1))), "latent"
-            if codes.shape[1] > 2:
-                centred = codes - codes.mean(0)
-                axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1]
-                points, axis = centred @ axes, "principal axis"
-            png = charts.scatter(points[:, :2], samples.labels, axis)
-            caption = "The encoder's code for each sample."
-            findings.pictures = [Picture("latents", "The latent space", caption, [png])]
+            findings.pictures = [_picture(codes, samples.labels)]
         return findings
+
+
+def _picture(codes: np.ndarray, labels: np.ndarray | None) -> Picture:
+    from pplightning.report import charts
+
+    size = codes.shape[1]
+    caption = "Each dot is the code of one sample. Images that the VAE finds alike lie together."
+    if size <= 2:
+        points, names = np.pad(codes, ((0, 0), (0, 2 - size))), ["z0", "z1" if size == 2 else ""]
+    else:
+        centred = codes - codes.mean(0)
+        variances, directions = np.linalg.eigh(centred.T @ centred)
+        points, shares = centred @ directions[:, :-3:-1], variances[:-3:-1] / (variances.sum() or 1)
+        names = [f"principal axis {n} ({s:.0%} of the variance)" for n, s in enumerate(shares, 1)]
+        caption += (
+            f" A code has {size} numbers, and the plot shows the two directions in which the codes "
+            "vary most. Classes that overlap here may lie apart in other directions."
+        )
+    return Picture("latents", "The latent space", caption, [charts.scatter(points, labels, names)])

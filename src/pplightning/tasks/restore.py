@@ -25,7 +25,6 @@ class Restore(Task):
         self.source, self.region, self.steps = source, region, steps
 
     def run(self, context: Context) -> Findings:
-        context = context.of_any_split()
         if isinstance(context.model, FillsGaps):
             return restore_sequences(context, self.source, self.region)
         needs = (

@@ -1,6 +1,6 @@
 """task=restore for sequences: gaps are filled from the explanation that wins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,12 +64,15 @@ def _cut(sample: np.ndarray, region: Sequence[int] | None, inside: slice) -> np.
 def _write(
     context: Context, samples: Split, labels: np.ndarray, restored: list[np.ndarray]
 ) -> None:
-    inputs, rows = context.model.inputs, []
+    """Write `restored.csv`, with a row a step and the times as the user's file gave them."""
+
+    def rows() -> Iterator[list[Any]]:
+        for i, (name, label) in enumerate(zip(samples.ids.tolist(), labels.tolist(), strict=True)):
+            times = samples.times[i].tolist() if samples.times else range(restored[i].shape[1])
+            for time, values in zip(times, restored[i].T, strict=True):
+                yield [name, label, time, *values.tolist()]
+
+    inputs = context.model.inputs
     names = inputs.names or [f"channel_{c}" for c in range(inputs.shape[0])]
-    for i, (name, label) in enumerate(zip(samples.ids.tolist(), labels.tolist(), strict=True)):
-        own = samples.times[i] if samples.times else None
-        times = range(restored[i].shape[1]) if own is None else own.tolist()
-        steps = zip(times, restored[i].T.tolist(), strict=True)
-        rows += [[name, label, time, *values] for time, values in steps]
     header = ["id", "label", samples.clock or "time", *names]
-    write_csv(context.folder / "restored.csv", header, rows)
+    write_csv(context.folder / "restored.csv", header, rows())

@@ -1,6 +1,6 @@
 """What task=spot writes: the events, their scores, and the recordings drawn with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,18 +88,13 @@ def _caption(unit: str, count: int) -> str:
 
 
 def _scores(judged: Sequence[_Judged], unit: str) -> Findings:
-    def rows(j: _Judged, wrong: Any, others: Sequence[Event | Stretch]) -> list[list[str]]:
-        return [
-            [
-                *map(str, [j.spotted.recording.name, one.label, *j.spotted.span(one)]),
-                ", ".join(str(o.label) for o in others if o.start < one.end and one.start < o.end),
-            ]
-            for one in sorted(wrong, key=lambda one: one.start)
-        ]
-
-    misses = [row for j in judged for row in rows(j, j.misses, j.spotted.events)]
-    alarms = [row for j in judged for row in rows(j, j.false_alarms, j.spotted.recording.stretches)]
     true = sum(len(j.truth) for j in judged)
+    misses = [(j.spotted, one, j.spotted.events) for j in judged for one in _in_order(j.misses)]
+    alarms = [
+        (j.spotted, one, j.spotted.recording.stretches)
+        for j in judged
+        for one in _in_order(j.false_alarms)
+    ]
     hits = true - len(misses)
     metrics = {
         "spot/f1": 2 * hits / (true + hits + len(alarms)),
@@ -113,13 +108,23 @@ def _scores(judged: Sequence[_Judged], unit: str) -> Findings:
         Table(
             title,
             ["Recording", "Class", "Start", "End", last],
-            cells[:_LISTED],
-            _caption(unit, len(cells)),
+            [_row(*mistake) for mistake in mistakes[:_LISTED]],
+            _caption(unit, len(mistakes)),
         )
-        for title, last, cells in kinds
-        if cells
+        for title, last, mistakes in kinds
+        if mistakes
     ]
     return Findings(metrics, tables=tables)
+
+
+def _in_order(spans: Iterable[Event | Stretch]) -> list[Event | Stretch]:
+    return sorted(spans, key=lambda span: span.start)
+
+
+def _row(spotted: Spotted, wrong: Event | Stretch, others: Sequence[Event | Stretch]) -> list[str]:
+    """A mistake as a table's row, which ends with the labels of the `others` that it overlaps."""
+    there = ", ".join(str(o.label) for o in others if o.start < wrong.end and wrong.start < o.end)
+    return [*map(str, [spotted.recording.name, wrong.label, *spotted.span(wrong)]), there]
 
 
 def _pictures(judged: Sequence[_Judged], classes: list[str]) -> list[Picture]:

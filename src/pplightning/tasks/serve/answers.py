@@ -6,14 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pplightning.errors import InputError
-from pplightning.inference import Belief, Observation, Solution
-from pplightning.inference.belief import map_tensors
+from pplightning.inference import Belief, Observation
 from pplightning.models.abilities import Draws
 from pplightning.models.classifier import Classifier, Readout
 from pplightning.models.generative import GenerativeClassifier
 from pplightning.registry import Spec
-from pplightning.report.reasons import margins
+from pplightning.report.content import margins
 from pplightning.tasks.serve.pictures import error_picture, picture
 from pplightning.tasks.serve.sketches import sketches
 
@@ -46,20 +44,15 @@ def _rounded(values: Tensor) -> Any:
 def explanation(model: Classifier, sample: np.ndarray) -> Spec:
     """The answer for one sample, and how the model came to it. docs/serving.md lists the keys."""
     (observed,), inputs, classes = model.observe([sample]), model.inputs, model.classes.tolist()
-    with model.evaluating():
-        if isinstance(model, GenerativeClassifier):
-            belief = model.believe(observed, trace=True)
-            readout = model.verdict(_solution(belief), observed)
+    if isinstance(model, GenerativeClassifier):
+        readout, belief = model.read_with_trace(observed)
+        with model.evaluating():
             reasons = _reasons(model, belief, observed)
-        else:
-            readout = model.read(observed)
-            row = readout.probabilities[0].cpu()
-            ranked = [
-                {"label": classes[c], "probability": _rounded(row[c])} for c in _likeliest(row)
-            ]
-            reasons = {"iterations": [{"iteration": 0, "classes": ranked} | _best(model, row)]}
-    if not readout.probabilities.isfinite().all():
-        raise InputError("The model's output for this sample is not finite.")
+    else:
+        readout = model.classify([sample])
+        row = readout.probabilities[0]
+        ranked = [{"label": classes[c], "probability": _rounded(row[c])} for c in _likeliest(row)]
+        reasons = {"iterations": [{"iteration": 0, "classes": ranked} | _best(model, row)]}
     values = observed.values[0]
     if observed.mask is not None and inputs.style == "series":
         values = values.where(observed.mask[0], torch.nan)
@@ -70,13 +63,8 @@ def _likeliest(probabilities: Tensor) -> list[int]:
     return probabilities.argsort(descending=True, stable=True)[:_CLASSES].tolist()
 
 
-def _solution(belief: Belief) -> Solution:
-    energies = {name: a.energy for name, a in belief.terms.items() if a.energy is not None}
-    return Solution(belief.state, belief.free_energy, belief.status, belief.iterations, energies)
-
-
 def _reasons(model: GenerativeClassifier, belief: Belief, observed: Observation) -> Spec:
-    belief, inputs, classes = map_tensors(Tensor.cpu, belief), model.inputs, model.classes.tolist()
+    inputs, classes = model.inputs, model.classes.tolist()
     trace, seen = belief.trace, belief.precision[0, 0] != 0
     assert trace is not None and trace.probabilities is not None
     probabilities, ranked = trace.probabilities[0], _likeliest(trace.probabilities[0, -1])
