@@ -45,13 +45,16 @@ def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:
     return f"{statistics.fmean(values) * scale:.{digits}f}{deviation}"
 
 
-def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def publish(
+    name: str, header: Sequence[str], rows: Iterable[Sequence[object]], quietly: bool = False
+) -> None:
     """Print a table, and put it after `<!-- name -->` in the README or the docs."""
     lines = (header, ["---"] * len(header), *rows)
     if len(lines) == 2:  # nothing was measured, so the docs keep what they have
         return
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
-    print(table, flush=True)
+    if not quietly:
+        print(table, flush=True)
     place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in PAGES:
         if place.search(text := page.read_text(encoding="utf-8")):

@@ -1,4 +1,4 @@
-"""The papers' models as plain PyTorch: float32, default layouts, and a torchvision loader."""
+"""Baselines in plain PyTorch: float32, default layouts, and a torchvision loader."""
 
 import time
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from pplightning.data.download import data_root
+from pplightning.networks.backbone import Backbone
 from pplightning.networks.convolutional import ConvDecoder, ConvEncoder
 from pplightning.networks.head import Head
 from pplightning.networks.lstm.stacked import StackedLSTM
@@ -60,12 +61,19 @@ def vae_epoch() -> float:
         kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
         return ((_decoded(decoder, code) - x).square().sum() / 0.02 + kl) / len(x)
 
-    return _epoch_seconds(nn.ModuleList([encoder, decoder]), loss, 150)
+    return _epoch_seconds(nn.ModuleList([encoder, decoder]), loss, 60)
 
 
 def vgg16_epoch() -> float:
     model = nn.Sequential(VGG16(CIFAR), Head(512, 10))
-    return _epoch_seconds(model, lambda x, y: functional.cross_entropy(model(x), y), 20)
+    return _epoch_seconds(model, lambda x, y: functional.cross_entropy(model(x), y), 8)
+
+
+def backbone(images: np.ndarray) -> Callable[[], object]:
+    """DINOv2 on (n, height, width, 3) uint8 images, at its authors' 224 × 224 pixels."""
+    network, x = Backbone.pretrained(), torch.from_numpy(images).permute(0, 3, 1, 2) / 255
+    x = functional.interpolate(x, (224, 224), mode="bilinear")
+    return torch.no_grad()(lambda: [network(some).gist for some in x.split(4)])
 
 
 def belief_updates(vae: nn.Module, images: Tensor, steps: int, rate: float = 0.003) -> Tensor:

@@ -1,226 +1,231 @@
-"""Time every path through the product: python benchmarks/speed.py FOLDER [PART ...]
+"""Time every path through the product, for docs/speed.md.
 
-Each experiment is trained into FOLDER/NAME, unless a finished run is there. This process imports
-nothing heavy, since its children would inherit its peak memory.
+FOLDER/NAME is used where it is a finished run, and any other model is trained for a few batches.
+Each row is published as it is measured. FOLDER keeps the rows, so that --only replaces some.
 """
 
+import argparse
 import json
-import multiprocessing
-import os
-import subprocess
+import math
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
+from string import Formatter
 from typing import Any
 
+from cases import CASES, FITS, GROWING, SETTINGS, TASKS, Case
 from measuring import ROOT, brief, medians, publish
+from running import Cost, forked, python
 
-COUNTS = (1, 100, 10_000)
-EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
-DATA = {"demo": "mnist", "experts": "characters", "predictive": "cifar"}
-TASKS = (
-    ("latent_cifar", "task=explain"),
-    ("latent_cifar", "task=morph source=car target=plane"),
-    ("latent_cifar", "task=morph pairs=100"),
-    ("latent_cifar", "task=restore"),
-    ("egem_characters", "task=explain"),
-    ("experts_characters", "task=explain"),
-    ("experts_characters", "task=restore"),
-    ("experts_mnist", "task=explain"),
-    ("predictive_mnist", "task=explain"),
-    ("predictive_mnist", "task=robustness samples=3"),
-    ("predictive_mnist", "task=robustness samples=300"),
-    ("predictive_cifar", "task=explain"),
-    ("predictive_cifar", "task=morph source=car target=plane"),
-    ("predictive_cifar", "task=restore"),
-)
+COUNTS = (10_000, 5000, 2000, 1000, 500, 200, 100)
+SIZES = ["1", "100", "10,000"]
+Row = tuple[str, Callable[[], list[str]]]  # its first cell, and what measures the others
 
 
-def _call(name: str, *arguments: Any) -> Any:
-    module, _, function = name.partition(".")
-    return getattr(import_module(module), function)(*arguments)
+def filled(settings: str, size: int, first: int = 0) -> list[str]:
+    """With `size` for {size}, and for {mnist} and its like a file of that many inputs."""
+    kinds = {name for _, name, *_ in Formatter().parse(settings) if name} - {"size"}
+    files = {k: forked("inputs.write", OPTIONS.folder, k, size, first) for k in kinds}
+    return [word.format(size=size, **files) for word in settings.split()]
 
 
-def fresh(name: str, *arguments: Any) -> Any:
-    """What `module.function` returns in a process of its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_call, name, *arguments).result()
+def finished(name: str) -> bool:
+    return (OPTIONS.folder / name / "metrics.json").exists()
 
 
-def python(*arguments: object, fails: bool = False) -> tuple[float, float]:
-    """A whole command's seconds and peak gigabytes."""
-    with tempfile.TemporaryDirectory() as place, tempfile.TemporaryFile("w+") as log:
-        began, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, cwd=place, stdout=log, stderr=log)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        if bool(process.returncode) != fails:
-            log.seek(0)
-            sys.exit(f"{' '.join(command)}\n{log.read()}")
-    return seconds, usage.ru_maxrss / 1e6
+def run(name: str) -> Path:
+    if finished(name):
+        return OPTIONS.folder / name
+    if not ((folder := OPTIONS.folder / "short" / name) / "metrics.json").exists():
+        with tempfile.TemporaryDirectory(dir=OPTIONS.folder) as scratch:
+            settings = filled(SETTINGS.get(name, f"experiment={name}"), 40, first=9000)
+            forked("workloads.train", Path(scratch) / name, settings, 3)
+            folder.parent.mkdir(exist_ok=True)
+            (Path(scratch) / name).rename(folder)
+    return folder
 
 
-def inputs(experiment: str, count: int) -> Path:
-    if not (FOLDER / "inputs").exists():
-        (FOLDER / "inputs").mkdir(parents=True)
-        fresh("workloads.write_inputs", FOLDER / "inputs", COUNTS)
-    return FOLDER / "inputs" / f"{DATA.get(experiment) or experiment.split('_')[1]}_{count}.npz"
+def named(label: str, name: str) -> str:
+    """How much a predictive model infers depends on what it has learnt."""
+    return label + ", barely trained" * (name.startswith("predictive") and not finished(name))
 
 
-def run(experiment: str, count: int = 100, precision: str = "auto") -> Path:
-    """`count` is the number of training examples, where they are the user's own."""
-    name, settings = experiment, [f"experiment={experiment}"]
-    if experiment in ("experts", "predictive"):
-        name += f"_{count}"
-        settings.append(f"data.train={inputs(experiment, count)}")
-    if precision != "auto":
-        name += f"_{precision}"
-        settings.append(f"trainer.precision={precision}")
-    if not (FOLDER / name / "metrics.json").exists():
-        python(ROOT / "train.py", *settings, f"hydra.run.dir={FOLDER / name}")
-    return FOLDER / name
+def counts(case: Case) -> tuple[int, ...]:
+    """1, 100, and as many inputs as fit into --seconds."""
+    if OPTIONS.trial:
+        return 1, 2, 10
+    if case.label not in KEPT.setdefault("pace", {}):
+        KEPT["pace"][case.label] = forked("workloads.pace", OPTIONS.folder, run(case.run), case)
+    return 1, 100, next((n for n in COUNTS if n * KEPT["pace"][case.label] <= OPTIONS.seconds), 100)
 
 
-def infer(experiment: str, *arguments: str) -> tuple[float, float]:
-    return python(ROOT / "infer.py", f"model={run(experiment)}", *arguments)
+def capped(cells: Sequence[object], most: int) -> list[str]:
+    *small, large = map(str, cells)
+    return [*small, large if most == COUNTS[0] else f"{most:,} only: {large}"]
 
 
-def read(folder: Path) -> dict[str, Any]:
-    metrics, record = (json.loads((folder / n).read_text()) for n in ("metrics.json", "run.json"))
-    return metrics | record
+def prepare() -> Iterator[Row]:
+    """Publishes nothing, so it may run on a busy machine."""
+    for name in dict.fromkeys(case.run for case in CASES):
+        yield name, lambda name=name: [str(run(name))]
 
 
-@cache
-def quickest(name: str) -> float:
-    """Of three runs, since scaling a few steps to many epochs would magnify a slow spell."""
-    return min(fresh(name) for _ in range(3))
+def starting() -> Iterator[Row]:
+    def row(*arguments: object) -> list[str]:
+        return [brief(*medians(partial(python, *arguments), repeats=1 if OPTIONS.trial else 3))]
+
+    yield "`import torch, lightning`", partial(row, "-c", "import torch, lightning")
+    yield "`import pplightning`", partial(row, "-c", "import pplightning")
+    yield "`train.py --help`", partial(row, ROOT / "train.py", "--help")
 
 
-def training() -> None:
-    rows = []
-    for experiment, precision, baseline, epochs in (
-        ("vgg16_cifar", "auto", "plain.vgg16_epoch", 50),
-        ("vgg16_cifar", "32-true", "plain.vgg16_epoch", 50),
-        ("latent_cifar", "auto", "plain.vae_epoch", 300),
-    ):
-        ours = read(run(experiment, precision=precision))
-        theirs = epochs * quickest(baseline)
-        found, score = theirs / ours["seconds"], ours["test/accuracy"]
-        times = brief(ours["seconds"]), f"{brief(theirs)} for {epochs} epochs", f"{found:.1f}×"
-        rows.append([f"`{experiment}`", precision, f"{score:.2%}", *times])
-    header = ["Experiment", "Precision", "Accuracy", "Whole command", "Plain PyTorch", "Ratio"]
-    publish("training speed", header, rows)
+def training() -> Iterator[Row]:
+    recipes = {"vgg16_cifar": ("plain.vgg16_epoch", 50), "latent_cifar": ("plain.vae_epoch", 300)}
 
-
-def experiments() -> None:
-    rows = []
-    for name in EXPERIMENTS:
-        for count in COUNTS[1:] if name in ("experts", "predictive") else [0]:
-            record = read(run(name, count))
-            label = f"`{name}`" + (f", {count:,} examples" if count else "")
-            used = record["hardware"]["threads"], f"{record['peak_memory_gb']:.1f} GB"
-            rows.append([label, brief(record["seconds"]), *used])
-    publish("train.py", ["Experiment", "Whole command", "Cores", "Memory"], rows)
-
-
-def steps() -> None:
-    rows = []
-    for name, count in (
-        ("vgg16_mnist", 4),
-        ("vae_cifar", 30),
-        ("predictive_mnist", 12),
-        ("supervised_cifar", 100),
-        ("latent_cifar", 150),
-        ("egem_characters", 100),
-    ):
-        ours, bare = fresh("workloads.training_step", run(name), count)
-        extra = f"{ours / bare - 1:+.0%}"
-        rows.append([f"`{name}`", brief(ours), brief(bare), extra])
-    own = brief(fresh("workloads.empty_step"))
-    rows.append(["A stock Trainer on one weight", f"{own} more than the bare loop", "", ""])
-    publish("steps", ["A step of", "Through Lightning", "Bare loop", "Extra"], rows)
-
-
-def update() -> None:
-    rows = []
-    for name in ("latent_mnist", "latent_cifar"):
-        found = fresh("workloads.belief_update", run(name), inputs(name, 10_000))
-        ratio = found["loop"] / found["ours"]
-        rows.append([f"`{name}`", *map(brief, found.values()), f"{ratio:.1f}×"])
-    header = ["Model", "`predict`", "The loop", "The decoder alone", "Its arithmetic", "Ratio"]
-    publish("belief update", header, rows)
-
-
-def importing() -> float:
-    return medians(partial(python, "-c", "import torch, lightning"), repeats=5)[0]
-
-
-def starting() -> None:
-    rows = [["`import torch, lightning`", brief(importing())]]
-    for label, work in (
-        ("`import pplightning`", partial(python, "-c", "import pplightning")),
-        ("`train.py --help`", partial(python, ROOT / "train.py", "--help")),
-        ("`infer.py --help`", partial(python, ROOT / "infer.py", "--help")),
-        ("`train.py sede=1`", partial(python, ROOT / "train.py", "sede=1", fails=True)),
-    ):
-        (seconds,) = medians(work, repeats=5)
-        rows.append([label, brief(seconds)])
-    publish("starting", ["Whole process", "Time"], rows)
-
-
-def classifying() -> None:
-    python_rows, command_rows = [], []
-    for name in (name for name in EXPERIMENTS if not name.startswith("vae")):
-        found = fresh("workloads.api", run(name), inputs(name, 10_000))
-        growth = found["memory 10000"] - found["memory 1000"]
-        python_rows.append(
-            [
-                f"`{name}`",
-                *(brief(found.get(key)) for key in (*COUNTS, "explain")),
-                f"{found[10_000] / found[1000]:.1f}×, {growth * 1e3:+.0f} MB",
-                f"{found['peer']}: {found['baseline'] / found[100]:.2g}×",
-            ]
+    def row(folder: Path) -> list[str]:
+        scores, record = (
+            json.loads((folder / n).read_text()) for n in ("metrics.json", "run.json")
         )
-        costs = [infer(name, f"input={inputs(name, count)}") for count in COUNTS]
-        cells = [f"{brief(seconds)}, {memory:.1f} GB" for seconds, memory in costs]
-        command_rows.append([f"`{name}`", *cells])
-        print(python_rows[-1], command_rows[-1], flush=True)
-    sizes = [f"{count:,}" for count in COUNTS]
-    growth, peer = "From 1,000 to 10,000", "Baseline's time over ours, on 100"
-    publish("api", ["Model", *sizes, "`explain` 100", growth, peer], python_rows)
-    publish("infer.py", ["Model", *sizes], command_rows)
+        accuracy, plain = scores.get("test/accuracy"), ""
+        if folder.name in recipes:
+            epoch, epochs = recipes[folder.name]
+            plain = f"{brief(epochs * forked(epoch))} for {epochs} epochs"
+        cost = Cost(record["seconds"], record["peak_memory_gb"])
+        cores = record["hardware"]["threads"]
+        return ["" if accuracy is None else f"{100 * accuracy:.2f}", str(cost), str(cores), plain]
+
+    for folder in sorted(OPTIONS.folder.iterdir()):
+        if finished(folder.name):
+            yield f"`{folder.name}`", partial(row, folder)
 
 
-def tasks() -> None:
-    rows = []
-    for name, arguments in TASKS:
-        seconds, memory = infer(name, *arguments.split())
-        rows.append([f"`{name}`", f"`{arguments}`", brief(seconds), f"{memory:.1f} GB"])
-    publish("tasks", ["Model", "Task", "Whole command", "Memory"], rows)
+def fitting() -> Iterator[Row]:
+    def row(kind: str, more: str, sizes: tuple[int, ...]) -> list[str]:
+        settings = f"experiment=experts {more} data.train={{{kind}}}"
+        sizes = sizes[:1] if OPTIONS.trial else sizes
+        costs = [str(python(ROOT / "train.py", *filled(settings, size))) for size in sizes]
+        return costs + [""] * (len(SIZES) - len(costs))
+
+    for kind, more, sizes in FITS:
+        yield {"mnist": "Digits"}.get(kind, kind.title()), partial(row, kind, more, sizes)
 
 
-def growing() -> None:
-    rows = []
-    for label, usual, larger in (
-        ("Sequences, 20 to 200 classes", ("sequences", 20, 100), ("sequences", 200, 100)),
-        ("Sequences, 100 to 1,000 steps", ("sequences", 20, 100), ("sequences", 20, 1000)),
-        ("Images, 10 to 100 classes", ("images", 10, 28), ("images", 100, 28)),
-    ):
-        small, large = (fresh("workloads.few_shot", *size) for size in (usual, larger))
-        ratios = [large[i] / small[i] for i in (0, 1)]
-        times = [f"{brief(small[i])} to {brief(large[i])}, {ratios[i]:.1f}×" for i in (0, 1)]
-        memory = f"{small[2]:.2f} to {large[2]:.2f} GB"
-        rows.append([label, *times, memory])
-    header = ["`ExpertClassifier`", "`fit`", "`predict` 1,000", "Memory"]
-    publish("growing", header, rows)
+def api() -> Iterator[Row]:
+    def row(case: Case) -> list[str]:
+        sizes = counts(case)
+        found = forked("workloads.api", OPTIONS.folder, run(case.run), case, sizes)
+        one, some, most = found["seconds"]
+        growth = f"{most / found['tenth']:.1f}×, {found['more memory'] * 1e3:+.0f} MB"
+        peer = f"{found['peer']}: {brief(found['theirs'])}" if "peer" in found else ""
+        times = capped([brief(one), brief(some), brief(most)], sizes[-1])
+        return [*times, f"{sizes[-1] / most:,.0f}", f"{found['memory']:.1f} GB", growth, peer]
+
+    for case in CASES:
+        yield named(case.label, case.run), partial(row, case)
+
+
+def inferring() -> Iterator[Row]:
+    def row(case: Case) -> list[str]:
+        command, sizes = (ROOT / "infer.py", f"model={run(case.run)}"), counts(case)
+        costs = [python(*command, *filled(f"input={{{case.inputs}}}", size)) for size in sizes]
+        return capped(costs, sizes[-1])
+
+    for case in (case for case in CASES if case.everywhere):
+        yield named(case.label, case.run), partial(row, case)
+
+
+def server() -> Iterator[Row]:
+    def row(case: Case) -> list[str]:
+        sizes = counts(case)
+        *times, memory = forked("serving.batches", OPTIONS.folder, run(case.run), case, sizes)
+        return [*capped([*map(brief, times)], sizes[-1]), f"{memory:.1f} GB"]
+
+    for case in (case for case in CASES if case.everywhere):
+        yield named(case.label, case.run), partial(row, case)
+
+
+def tasks() -> Iterator[Row]:
+    def row(name: str, settings: str, unit: str | None, size: int) -> list[str]:
+        def cost(size: int) -> Cost:
+            given = [f"model={run(name)}", *filled(settings, size)]
+            return forked("workloads.command", "infer", given)
+
+        usual = cost(size := math.ceil(size / 100) if OPTIONS.trial else size)
+        larger = str(cost(10 * size)) if unit and not OPTIONS.trial else ""
+        return [f"{size:,} {unit}" if unit else "One input", str(usual), larger]
+
+    for name, settings, unit, size in TASKS:
+        label = named(f"`{settings.split()[0]}`, `{name}`", name)
+        yield label, partial(row, name, settings, unit, size)
+
+
+def growing() -> Iterator[Row]:
+    @cache
+    def costs(settings: str, short: int, long: int) -> list[tuple[float, ...]]:
+        classes, shots, more = (2, 2, 1) if OPTIONS.trial else (10, 4, 10)
+        sizes = [(classes, shots, short), (classes, more * shots, short)]
+        sizes += [(more * classes, shots, short), (classes, shots, long)]
+        return forked("workloads.growing", settings.split(), sizes)
+
+    def row(place: int, *case: Any) -> list[str]:
+        usual, larger = costs(*case)[0], costs(*case)[place]
+        times = [f"{brief(larger[i])}, {larger[i] / usual[i]:.1f}×" for i in (0, 1)]
+        return [*times, f"{usual[2]:.1f} to {larger[2]:.1f} GB"]
+
+    for label, settings, lengths in GROWING:
+        values = "steps" if "sequences" in settings else "pixels"
+        for place, what in enumerate(("examples", "classes", values), 1):
+            yield f"{label}: {what}", partial(row, place, settings, *lengths)
+
+
+PARTS = {
+    prepare: [],
+    api: ["Model", *SIZES, "A second", "Memory", "Ten times the inputs", "The baseline on 100"],
+    training: ["Run", "Test accuracy, %", "Whole command", "Cores", "Plain PyTorch"],
+    inferring: ["Model", *SIZES],
+    growing: ["Ten times as many", "Training", "`predict`", "Memory"],
+    tasks: ["Task and model", "Size", "At that size", "At ten times that"],
+    server: ["Model", *SIZES, "Memory"],
+    fitting: ["Examples", "One a class", *SIZES[1:]],
+    starting: ["Whole process", "Time"],
+}
+
+
+def measure(part: Callable[[], Iterator[Row]]) -> Iterator[str]:
+    """Publish a part's rows, and give the names of those that fail."""
+    rows, kept = dict(part()), KEPT.setdefault(part.__name__, {})
+    if not OPTIONS.only:
+        kept.clear()
+    for label in (label for label in rows if OPTIONS.only in label):
+        try:
+            kept[label] = rows[label]()
+        except Exception:
+            traceback.print_exc()
+            kept.pop(label, None)
+            yield f"{part.__name__}: {label}"
+            continue
+        print(label, *kept[label], sep=" | ", flush=True)
+        if PARTS[part] and not OPTIONS.trial:
+            RECORD.write_text(json.dumps(KEPT))
+            table = [[name, *kept[name]] for name in rows if name in kept]
+            publish(f"speed {part.__name__}", PARTS[part], table, quietly=True)
 
 
 if __name__ == "__main__":
-    FOLDER = Path(sys.argv[1]).resolve()
-    parts = (training, experiments, steps, update, starting, classifying, tasks, growing)
-    for chosen in sys.argv[2:] or [part.__name__ for part in parts]:
-        {part.__name__: part for part in parts}[chosen]()
+    by_name = {part.__name__: part for part in PARTS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=lambda text: Path(text).resolve(), metavar="FOLDER")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(by_name))
+    parser.add_argument("--only", default="", help="measure the rows whose name holds this text")
+    parser.add_argument("--seconds", type=float, default=5, help="for a cell of 10,000 inputs")
+    parser.add_argument("--trial", action="store_true", help="tiny sizes, and publish nothing")
+    OPTIONS = parser.parse_args()
+    chosen = [by_name[name] for name in OPTIONS.parts or by_name]
+    OPTIONS.folder.mkdir(parents=True, exist_ok=True)
+    RECORD = OPTIONS.folder / "speed.json"
+    KEPT: dict[str, Any] = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    if failed := [name for part in chosen for name in measure(part)]:
+        sys.exit("These rows failed:\n" + "\n".join(failed))

@@ -1,209 +1,170 @@
-"""What speed.py times within Python. Each function runs in a fresh process."""
+"""What speed.py times within Python. Each public function runs in a process of its own."""
 
+import contextlib
+import ctypes
+import gc
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from statistics import median
 from typing import Any
 
+import hydra
+import inputs
 import numpy as np
 import plain
 import torch
-import yaml
+from cases import Case
 from measuring import medians
+from running import Cost
 
 import pplightning
-from pplightning.models import storage
-from pplightning.runs.hardware import keep_freed_memory, peak_memory_gb, precision
+from pplightning.runs import cli
+from pplightning.runs.hardware import peak_memory_gb
+
+Work = Callable[[], object]
 
 
-def write_inputs(folder: Path, counts: tuple[int, ...]) -> None:
-    """`SET_COUNT.npz` from the test splits, repeated where they are too small."""
-    from pplightning.data.characters import CharacterTrajectories
-    from pplightning.data.vision import CIFAR10, MNIST
-
-    for name, source in (
-        ("mnist", MNIST),
-        ("cifar", CIFAR10),
-        ("characters", CharacterTrajectories),
-    ):
-        test = source().test
-        x = test.x
-        if name == "characters":
-            x = np.stack([np.pad(one, ((0, 0), (0, 205 - one.shape[1]))) for one in x])
-        order = np.random.default_rng(0).permutation(len(x))
-        for count in counts:
-            chosen = np.resize(order, count)
-            np.savez(folder / f"{name}_{count}.npz", x=x[chosen], y=test.labels[chosen])
+def _seconds(*works: Work, budget: float = 0.6) -> list[float]:
+    """Medians of as many turns as fit into `budget` seconds, and of one at least."""
+    once = medians(*works, repeats=1)
+    repeats = min(9 if len(works) == 1 else 3, int(budget / sum(once)))
+    return medians(*works, repeats=repeats) if repeats > 1 else once
 
 
-def api(run: Path, file: Path) -> dict[str, Any]:
-    """`predict` on ever more inputs, with the peak memory so far; then `explain` and a baseline."""
-    model, x, found = pplightning.load(run), np.load(file)["x"], {}
-    model.predict(x[:100])
-    for count, repeats in ((1, 9), (1000, 1), (10_000, 1)):
-        (found[count],) = medians(partial(model.predict, x[:count]), repeats=repeats)
-        found[f"memory {count}"] = peak_memory_gb()
-    found["peer"], peer = _baseline(model, x[:100])
-    peer()
-    found[100], found["baseline"] = medians(partial(model.predict, x[:100]), peer, repeats=3)
-    if hasattr(model, "engine"):
-        (found["explain"],) = medians(partial(model.explain, x[:100]), repeats=1)
-    return found
+def _forget_peak() -> None:
+    """Give freed memory back, and have Linux count the peak from now."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
 
 
-def _baseline(model: Any, x: np.ndarray) -> tuple[str, Callable[[], object]]:
+def command(kind: str, settings: list[str]) -> Cost:
+    """train.py or infer.py, without the imports that this process has done."""
+    sys.argv = [f"{kind}.py", *settings]
+    with tempfile.TemporaryDirectory() as place, tempfile.TemporaryFile("w+") as log:
+        began = time.perf_counter()
+        try:
+            with (
+                contextlib.chdir(place),
+                contextlib.redirect_stdout(log),
+                contextlib.redirect_stderr(log),
+            ):
+                getattr(cli, kind)()
+        except SystemExit as error:
+            log.seek(0)
+            raise RuntimeError(f"{kind}.py {' '.join(settings)}\n{log.read()}{error}") from None
+        return Cost(time.perf_counter() - began, peak_memory_gb())
+
+
+def train(folder: Path, settings: list[str], batches: int | None = None) -> Cost:
+    """One epoch a stage, or that many batches, with little validation and no report."""
+    with hydra.initialize_config_dir(str(cli.CONF), version_base="1.3"):
+        config = hydra.compose("train", settings)
+    short = ["score=[]", "report=false", f"hydra.run.dir={folder}"]
+    if config.model.part not in ("few_shot", "nearest"):
+        short += ["trainer.max_epochs=1", "++data.epoch_batches=1"]
+        short += ["pretrain.max_epochs=1"] * ("pretrain" in config)
+        short += [f"trainer.limit_train_batches={batches}", "data.val_size=40"] * bool(batches)
+    return command("train", settings + short)
+
+
+def _work(folder: Path, model: Any, case: Case, count: int) -> Work:
+    given = count if case.method == "sample" else inputs.samples(folder, case.inputs, count)[0]
+    return partial(getattr(model, case.method), given)
+
+
+def pace(folder: Path, run: Path, case: Case) -> float:
+    """Roughly the seconds an input takes."""
+    model = pplightning.load(run)
+    _work(folder, model, case, 3)()
+    work = _work(folder, model, case, 33)
+    (seconds,) = medians(work, repeats=1)
+    if seconds < 0.1:  # too few to outweigh the cost of a call
+        return medians(_work(folder, model, case, 300), repeats=1)[0] / 300
+    return seconds / 33
+
+
+def api(folder: Path, run: Path, case: Case, sizes: tuple[int, int, int]) -> dict[str, Any]:
+    """Seconds for each number of inputs, for a tenth of the most, and for the baseline."""
+    model = pplightning.load(run)
+    one, some, most, tenth = (_work(folder, model, case, n) for n in (*sizes, sizes[2] // 10))
+    _forget_peak()
+    one(), tenth()
+    found = {"tenth": _seconds(tenth)[0]}
+    before = peak_memory_gb()
+    (longest,) = _seconds(most)
+    found |= {"memory": peak_memory_gb(), "more memory": peak_memory_gb() - before}
+    (shortest,) = _seconds(one)
+    if baseline := _baseline(model, case, inputs.samples(folder, case.inputs, sizes[1])[0]):
+        found["peer"], peer = baseline
+        middle, found["theirs"] = _seconds(some, peer)
+    else:
+        (middle,) = _seconds(some)
+    return found | {"seconds": (shortest, middle, longest)}
+
+
+def _baseline(model: Any, case: Case, x: np.ndarray) -> tuple[str, Work] | None:
     """What one would run instead, on inputs that are already preprocessed."""
+    if case.method == "explain":
+        return None
+    if case.method == "spot":
+        windows = torch.from_numpy(x).unfold(1, model.inputs.shape[1], 10).transpose(0, 1)
+        return "MiniRocket on every tenth window", _minirocket(model, windows)
+    if case.run in ("photos", "predictive_dinov2"):
+        return "The backbone alone", plain.backbone(x)
     ready = torch.cat([chunk.values for chunk in model.observe(x)])
-    match model.spec["part"]:
-        case "latent_readout":
+    match case.run.split("_"), case.method:
+        case _, "encode":
+            return "The bare encoder", partial(model.generator.posterior, ready)
+        case _, "sample":
+            codes = torch.randn(len(x), model.generator.latent_dim)
+            return "The bare decoder", partial(model.generator.decoder, codes)
+        case ["latent", _], _:
             vae, steps = model.generator, model.inference.steps
             return "A loop over images", partial(plain.belief_updates, vae, ready, steps)
-        case "expert_ensemble":
+        case ["egem", _], _:
             experts = plain.unstacked(model.generator.lstm, *model.inputs.shape)
-            return "`nn.LSTM`s", plain.at_its_best(experts, ready)
-        case "sequence_experts":
-            from aeon.classification.convolution_based import MiniRocketClassifier
-
-            rocket = MiniRocketClassifier(n_jobs=torch.get_num_threads())
-            rocket.fit(model.exemplars.numpy(), model.owners.numpy())
-            return "MiniRocket", partial(rocket.predict, ready.numpy())
-        case "nearest_exemplar" | "image_experts":
+            return "Batched `nn.LSTM`s", plain.at_its_best(experts, ready)
+        case ["experts", "characters"], _:
+            return "MiniRocket", _minirocket(model, ready)
+        case ["experts" | "nearest", _], _:
             from sklearn.neighbors import KNeighborsClassifier
 
             nearest = KNeighborsClassifier(1).fit(model.exemplars.flatten(1), model.owners)
             return "scikit-learn's 1-NN", partial(nearest.predict, ready.flatten(1).numpy())
-        case "predictive_readout":
-            network = plain.VGG16(model.inputs.shape).eval().requires_grad_(False)
+        case ["predictive", _], _:
+            network = plain.VGG16(ready.shape[1:]).eval().requires_grad_(False)
             return "VGG16", partial(network, ready)
-    return "The bare network", partial(model, ready)
+    return "The bare forward pass", partial(model, ready)
 
 
-def belief_update(run: Path, file: Path) -> dict[str, float]:
-    """Seconds for 1,000 images: ours, a loop, the decoder's passes alone, and their arithmetic."""
-    from torch.utils.flop_counter import FlopCounterMode
+def _minirocket(model: Any, x: torch.Tensor) -> Work:
+    from aeon.classification.convolution_based import MiniRocketClassifier
 
-    model, x = pplightning.load(run), np.load(file)["x"][:1000]
-    vae, steps = model.generator, model.inference.steps
-    images = torch.cat([chunk.values for chunk in model.observe(x)])
-    codes, square = vae.posterior(images)[0], torch.rand(1536, 1536)
-
-    def passes(codes: torch.Tensor) -> None:
-        for chunk in codes.split(model.chunk) * steps:
-            drawn = vae.decoder(code := chunk.clone().requires_grad_())
-            drawn.backward(drawn.detach(), inputs=[code])
-
-    with FlopCounterMode(display=False) as counter:
-        passes(codes[:1])
-    ours, loop, decoder, product = medians(
-        partial(model.predict, x),
-        partial(plain.belief_updates, vae, images, steps),
-        partial(passes, codes),
-        partial(torch.mm, square, square),
-        repeats=3,
-    )
-    arithmetic = len(x) * counter.get_total_flops() / (2 * len(square) ** 3 / product)
-    return {"ours": ours, "loop": loop, "decoder": decoder, "arithmetic": arithmetic}
+    rocket = MiniRocketClassifier(n_jobs=torch.get_num_threads())
+    rocket.fit(model.exemplars.numpy(), model.owners.numpy())
+    return partial(rocket.predict, x.contiguous().numpy())
 
 
-def training_step(run: Path, steps: int) -> tuple[float, float]:
-    """Seconds a step of the run's last stage takes through our Trainer, and in a bare loop."""
-    from lightning import Callback
+def growing(settings: list[str], sizes: list[tuple[int, int, int]]) -> list[tuple[float, ...]]:
+    """`_grown` at each size, after a tiny one that pays for the late imports."""
+    _grown(settings, 2, 2, sizes[0][2])
+    return [_grown(settings, *size) for size in sizes]
 
-    from pplightning.data.catalog import open_data
-    from pplightning.runs import fitting, training  # noqa: F401  (registers the models)
-    from pplightning.runs.job import Job
-    from pplightning.runs.session import Session
-    from pplightning.training.module import build_model
 
-    keep_freed_memory()
-    config, cpu = yaml.safe_load((run / "config.yaml").read_text()), torch.device("cpu")
-    data = open_data(config["data"], 0)
-    extras = {"source": storage.restore(storage.read(run))} if "pretrain" in config else {}
-    module = build_model(config["model"], data, **extras)
-    halved, through, bare = precision("auto", cpu) == "bf16-mixed", [], []
-
-    class TakeTurns(Callback):
-        """Times each of Lightning's epochs, and then as many bare steps."""
-
-        def on_train_epoch_start(self, trainer: Any, _: Any) -> None:
-            self.ends: list[float] = []
-
-        def on_train_batch_end(self, *_: Any) -> None:
-            self.ends.append(time.perf_counter())
-
-        def on_train_epoch_end(self, trainer: Any, _: Any) -> None:
-            through.extend(np.diff(self.ends))
-            optimizer, ends = trainer.optimizers[0], []
-            schedule = trainer.lr_scheduler_configs[0].scheduler
-            for x, y in islice(trainer.train_dataloader, steps):
-                optimizer.zero_grad()
-                with torch.autocast("cpu", enabled=halved):
-                    loss = module.losses(x, y).terms["loss"]
-                loss.backward()
-                module.on_before_optimizer_step(optimizer)
-                optimizer.step()
-                schedule.step()
-                ends.append(time.perf_counter())
-            bare.extend(np.diff(ends))
-
-    module.configure_callbacks = TakeTurns
-    short = {"max_epochs": 4, "limit_train_batches": steps, "limit_val_batches": 0}
+def _grown(settings: list[str], classes: int, shots: int, length: int) -> tuple[float, ...]:
+    """Seconds to train on made-up data and to predict 20 inputs, and the peak memory."""
+    _forget_peak()
+    as_images, y = "data=sequences" not in settings, np.arange(classes).repeat(shots)
+    x = inputs.random_walks(np.concatenate([y, np.arange(20) % classes]), length, as_images)
     with tempfile.TemporaryDirectory() as scratch:
-        session = Session(Job("train", config, Path(scratch)), cpu)
-        fitting.fit(
-            session, module, module.for_run(data), Path(scratch), config["trainer"] | short, ""
-        )
-    return median(through), median(bare)
-
-
-def empty_step(steps: int = 2000) -> float:
-    """What Lightning itself adds to a step: a stock Trainer on one weight, less a bare loop."""
-    from lightning import LightningModule, Trainer
-
-    class Empty(LightningModule):
-        def __init__(self) -> None:
-            super().__init__()
-            self.weight = torch.nn.Parameter(torch.ones(()))
-
-        def training_step(self, batch: torch.Tensor) -> torch.Tensor:
-            return self.weight * batch
-
-        def configure_optimizers(self) -> torch.optim.Optimizer:
-            return torch.optim.SGD(self.parameters())
-
-    module, batches = Empty(), torch.ones(steps)
-    optimizer = module.configure_optimizers()
-
-    def bare() -> None:
-        for batch in batches:
-            optimizer.zero_grad()
-            module.training_step(batch).backward()
-            optimizer.step()
-
-    def through() -> None:
-        quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
-        Trainer(accelerator="cpu", max_epochs=1, **quiet).fit(module, batches)
-
-    slow, fast = medians(through, bare, repeats=3)
-    return (slow - fast) / steps
-
-
-def few_shot(kind: str, classes: int, length: int) -> tuple[float, float, float]:
-    """Seconds to fit 4 examples a class and to predict 1,000 inputs, and the peak memory."""
-    random = np.random.default_rng(0)
-    shape = (3, length) if kind == "sequences" else (length, length)
-    templates = random.normal(size=(classes, *shape)).cumsum(-1) / length**0.5
-
-    def draw(labels: np.ndarray) -> np.ndarray:
-        x = templates[labels].astype(np.float32)
-        x += 0.1 * random.standard_normal(x.shape, np.float32)
-        return x if kind == "sequences" else 1 / (1 + np.exp(-x))
-
-    y = np.arange(classes).repeat(4)
-    x, unseen, model = draw(y), draw(np.arange(1000) % classes), pplightning.ExpertClassifier(kind)
-    fit, predict = medians(partial(model.fit, x, y), partial(model.predict, unseen), repeats=3)
-    return fit, predict, peak_memory_gb()
+        np.savez(file := Path(scratch) / "train.npz", x=x[: len(y)], y=y)
+        given = [f"data.train={file}", "data.val_size=0", *[f"data.size={length}"] * as_images]
+        fit = train(run := Path(scratch) / "run", settings + given)
+        model = pplightning.load(run)
+    model.predict(x[-1:])
+    (predicting,) = _seconds(partial(model.predict, x[len(y) :]), budget=0.3)
+    return fit.seconds, predicting, peak_memory_gb()
