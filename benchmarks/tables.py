@@ -1,4 +1,7 @@
-"""Write the result tables from finished runs: python benchmarks/tables.py FOLDER"""
+"""Write the result tables from finished runs: python benchmarks/tables.py FOLDER
+
+A table for which the folder has no runs stays as it is.
+"""
 
 import json
 import re
@@ -9,7 +12,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import yaml
 from measuring import ROOT, publish, spread
 
@@ -36,16 +38,16 @@ class Run:
 
 
 def read_runs(folder: Path) -> list[Run]:
-    """The finished runs at the default precision. Of those that did the same work, the first."""
+    """The finished runs of the default precision and length, each piece of work once."""
     runs: dict[str, Run] = {}
     for path in sorted(folder.rglob("config.yaml")):
         if path.with_name("metrics.json").exists():
             config = yaml.safe_load(path.read_text())
-            if config.get("trainer", {}).get("precision", "auto") != "auto":
-                continue
             files = (path.with_name(name).read_text() for name in ("metrics.json", "run.json"))
             work = json.dumps({**config, "report": None}, sort_keys=True)
-            runs.setdefault(work, Run(config, *map(json.loads, files), path.parent))
+            run = Run(config, *map(json.loads, files), path.parent)
+            if not re.search(r"(precision|max_epochs|_batches)=", run.record["command"]):
+                runs.setdefault(work, run)
     return list(runs.values())
 
 
@@ -67,8 +69,7 @@ def thesis(runs: list[Run]) -> None:
         ("`latent_mnist latent_dim=8`", {"name": "latent_mnist", "latent_dim": 8}),
         ("`latent_cifar`", {"name": "latent_cifar"}),
         ("`supervised_cifar`", {"name": "supervised_cifar"}),
-        ("`vgg16_cifar`", {"name": "vgg16_cifar", "trainer__max_epochs": 6}),
-        ("The same for 30 epochs, with crops", {"name": "vgg16_cifar", "trainer__max_epochs": 30}),
+        ("`vgg16_cifar`", {"name": "vgg16_cifar"}),
         ("`vgg16_mnist`", {"name": "vgg16_mnist"}),
     ):
         for run in having(runs, seed=0, data__shots=None, **settings):
@@ -88,7 +89,7 @@ def morphs(runs: list[Run]) -> None:
         ]
         for run in having(runs, "morph/success", split="test", pairs=200)
     ]
-    publish("morph", ["Model", "Iterations", "Ends at the target's class, %"], rows)
+    publish("morph", ["Model", "Iterations", "Morphs that succeed, %"], rows)
 
 
 def egem(runs: list[Run]) -> None:
@@ -107,7 +108,7 @@ def egem(runs: list[Run]) -> None:
             if levels:
                 found = [run for run in found if run.setting("model__input_noise") in levels[data]]
             paper = published(found[0].config)["test/accuracy"] if found else 0
-            beside = f" ({paper * 100:.1f})" if metric == "test/accuracy" else ""
+            beside = f" ({paper * 100:.1f})" if found and metric == "test/accuracy" else ""
             cells.append(spread(values(found, metric)) + beside)
         return cells
 
@@ -115,40 +116,23 @@ def egem(runs: list[Run]) -> None:
     default = {
         k: [yaml.safe_load(v.read_text())["model"]["input_noise"]] for k, v in experiments.items()
     }
-    publish(
-        "egem",
-        ["4 examples a class", *COLUMNS],
-        [
-            row("EGEM, no noise", "egem", model__input_noise=0),
-            row("**EGEM, default noise**", "egem", default),
-            row("The same with 0 updates", "egem", default, "test/feedforward_accuracy"),
-            row(
-                "EGEM, input noise 0.1 and 0.2 pooled", "egem", {data: [0.1, 0.2] for data in SETS}
-            ),
-            row("Forward LSTM", "lstm"),
-            row("Nearest neighbour, Euclidean", "nearest", model__distance="euclidean"),
-            row("Nearest neighbour, DTW", "nearest", model__distance="dtw"),
-        ],
-    )
+    rows = [
+        row("EGEM, no noise", "egem", model__input_noise=0),
+        row("**EGEM, default noise**", "egem", default),
+        row("The same with 0 updates", "egem", default, "test/feedforward_accuracy"),
+        row("EGEM, input noise 0.1 and 0.2 pooled", "egem", {data: [0.1, 0.2] for data in SETS}),
+        row("Forward LSTM", "lstm"),
+        row("Nearest neighbour, Euclidean", "nearest", model__distance="euclidean"),
+        row("Nearest neighbour, DTW", "nearest", model__distance="dtw"),
+    ]
+    if any(any(cells[1:]) for cells in rows):
+        publish("egem", ["4 examples a class", *COLUMNS], rows)
     rows = []
     for data in SETS:
         if found := having(runs, name=f"lstm_{data}", data__shots=None):
             paper = published(found[0].config)["test/accuracy"]
             rows.append([data, spread(values(found), digits=2), f"{paper * 100:.1f}"])
     publish("lstm", ["Forward LSTM, all data", "Accuracy", "Paper"], rows)
-
-
-def noise(runs: list[Run]) -> None:
-    rows = []
-    for data in SETS:
-        grid = having(runs, "val/accuracy", name=f"egem_{data}", score=["val"], compare=False)
-        for output in sorted({run.setting("model__output_noise") for run in grid}):
-            cells = (
-                having(grid, "val/accuracy", model__input_noise=level, model__output_noise=output)
-                for level in (0, 0.1, 0.2)
-            )
-            rows.append([data, output, *(spread(values(cell, "val/accuracy")) for cell in cells)])
-    publish("noise", ["Data", "Output noise", "Input noise 0", "0.1", "0.2"], rows)
 
 
 def generators(runs: list[Run]) -> None:
@@ -161,46 +145,11 @@ def generators(runs: list[Run]) -> None:
     rows.append(
         ["Exemplars, the default", having(scored, "val/accuracy", name="experts_characters")]
     )
-    cells = ([label, spread(values(found, "val/accuracy"))] for label, found in rows)
+    cells = ([label, spread(values(found, "val/accuracy"))] for label, found in rows if found)
     publish("generators", ["Generator", "Characters"], cells)
-
-
-def predictive(runs: list[Run]) -> None:
-    rows = []
-    for data, shots, untrained in product(("mnist", "cifar"), (None, 100, 10), (False, True)):
-        name, labels = f"predictive_{data}", f"{shots} a class" if shots else "all"
-        for run in having(runs, name=name, seed=0, data__shots=shots, model__untrained=untrained):
-            scores = [values([run], f"test/{kind}accuracy") for kind in ("", "feedforward_")]
-            vgg = having(runs, name=f"vgg16_{data}", seed=0, data__shots=shots)
-            rivals = values([rival for rival in vgg if rival.setting("trainer__max_epochs") < 30])
-            features = "random" if untrained else "learnt"
-            cells = (spread(score, digits=2) for score in (*scores, rivals))
-            rows.append([f"`{name}`", features, labels, *cells])
-    header = ["Experiment", "Dictionary", "Labels", "Accuracy", "Feed-forward pass", "VGG16"]
-    publish("predictive", header, rows)
-
-
-def damaged(runs: list[Run]) -> None:
-    for run in (
-        run for run in runs if run.config.get("split") == "test" and "others" in run.config
-    ):
-        table = pd.read_csv(run.folder / "robustness.csv").drop(columns="severity")
-        means = table.groupby("damage", sort=False).mean()
-        readers = list(means.columns)
-        rows = [
-            [damage.replace("_", " "), *(spread([score]) for score in scores)]
-            for damage, scores in means.iterrows()
-        ]
-        for label, metric, scale, digits in (
-            ("**Mean over the damage**", "accuracy", 100, 1),
-            ("Calibration error", "calibration_error", 1, 3),
-        ):
-            found = (values([run], f"damaged/{reader}/{metric}") for reader in readers)
-            rows.append([label, *(spread(value, scale, digits) for value in found)])
-        publish(f"damaged {readers[1]}", ["Damage", *readers], rows)
 
 
 if __name__ == "__main__":
     finished = read_runs(Path(sys.argv[1]))
-    for table in (thesis, morphs, egem, noise, generators, predictive, damaged):
+    for table in (thesis, morphs, egem, generators):
         table(finished)
