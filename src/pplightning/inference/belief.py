@@ -37,7 +37,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Solution:
-    """Where inference ended: enough to read the class."""
+    """Where inference ended. It is enough to read the class from, and holds no predictions."""
 
     state: State
     free_energy: Tensor  # (sample, hypothesis)
@@ -50,7 +50,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Account:
-    """What one term makes of an input. Each field is (sample, hypothesis, ...) or None.
+    """One term's prediction and error. Each field is (sample, hypothesis, ...) or None.
 
     An `error` in the input's layout says where in the input the term's energy comes from.
     """

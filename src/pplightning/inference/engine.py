@@ -1,8 +1,7 @@
 """The loop that every model in the package infers with."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,8 +9,10 @@ import torch
 from torch import Tensor
 
 from pplightning.errors import InputError, require_count
-from pplightning.inference.belief import Belief, Solution, Status, Trace, map_tensors
-from pplightning.inference.free_energy import FreeEnergy, total
+from pplightning.inference.belief import Belief, Solution, Status, map_tensors
+from pplightning.inference.evaluation import energy_of, evaluated, gradient_of, solution_of
+from pplightning.inference.explanation import belief_of
+from pplightning.inference.free_energy import FreeEnergy
 from pplightning.inference.parts import (
     ClosedForm,
     Deformation,
@@ -25,10 +26,8 @@ from pplightning.inference.parts import (
 from pplightning.inference.priors import Flat
 from pplightning.inference.shortlist import Shortlist
 from pplightning.inference.starts import Guess
-from pplightning.inference.state import Observation, State
+from pplightning.inference.state import Observation, State, detached
 from pplightning.inference.terms import Reconstruction, Surprise, Term
-
-_TOTAL = "F"  # in a state's memory, beside "F term", "∂block" and a solver's "block/key"
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Engine:
 
         `at_rest`, (sample,), marks those that need no inference and stop at the generator's guess.
         """
-        with _detached(observed) as observed:
+        with detached(observed, gradients=bool(self._solvers)) as observed:
             if at_rest is None or not at_rest.any():
                 return self._run(observed, start, trace)
             resting = self._rest(observed[at_rest], trace)
@@ -103,10 +102,10 @@ class Engine:
             return map_tensors(lambda *parts: torch.cat(parts)[back], moving, resting)
 
     def settle(self, observed: Observation, state: State) -> State:
-        """Take the steps from `state`, and nothing else: what a training step needs.
+        """Take the steps from `state` and compute nothing else, as a training step needs.
 
-        No energy is computed, so no sample stops early or is held back. A block that no error has
-        reached stays the same tensor. The solvers go on from the memory that `state` has.
+        No energy is computed, so no sample stops early. A block that no error has reached stays the
+        same tensor. The solvers go on from the memory that `state` has.
         """
         with torch.no_grad():
             state = replace(state, memory=state.memory or self._new_memory(state))
@@ -123,50 +122,16 @@ class Engine:
 
     def belief(self, solution: Solution, observed: Observation) -> Belief:
         """What each term predicts at a solution, and the path to it if that was kept."""
-        objective, state = self.objective, solution.state
-        with _detached(observed) as observed:
-            accounts = {
-                name: replace(term.account(state, observed), energy=solution.energies.get(name))
-                for name, term in objective.terms.items()
-                if name in objective.active or term is objective.first
-            }
-            first, path = next(iter(accounts.values())), None
-            if first.prediction is None or first.error is None:
-                raise InputError("To explain, the first term must predict the input.")
-            if solution.history:
-                steps = [
-                    Trace(s.state.latents, s.free_energy, s.energies, self._drawn(s, observed))
-                    for s in solution.history
-                ]
-                path = map_tensors(lambda *parts: torch.stack(parts, 1), *steps)
-            even = observed.masked(torch.ones_like(first.error))
-            return Belief(
-                observed=observed.values,
-                hypotheses=state.hypotheses,
-                latents=state.latents,
-                prediction=first.prediction,
-                error=first.error,
-                precision=even if first.precision is None else first.precision,
-                free_energy=solution.free_energy,
-                status=solution.status,
-                iterations=solution.iterations,
-                terms=accounts,
-                trace=path,
-            )
-
-    def _drawn(self, solution: Solution, observed: Observation) -> Tensor:
-        prediction = self.objective.first.account(solution.state, observed).prediction
-        assert prediction is not None
-        return prediction
+        return belief_of(self.objective, solution, observed)
 
     def _rest(self, observed: Observation, trace: bool) -> Solution:
-        """The guess, in as many slots as inference would end with."""
+        """The generator's guess, repeated to as many hypotheses as inference would end with."""
         guess = self._evaluated(self._first_state(observed, Guess()), observed, last=True)
         count = min([self.start.hypotheses, *(kept for at, kept in self.prune if at <= self.steps)])
         state = guess.keep(guess.hypotheses.new_zeros(len(observed), count))
         none = state.hypotheses.new_zeros(len(observed))
         history = [replace(state, iteration=done) for done in range((self.steps + 1) * trace)]
-        return self._solution(state, none + Status.CONVERGED, none, history)
+        return solution_of(state, none + Status.CONVERGED, none, history)
 
     def _first_state(self, observed: Observation, start: Start | State) -> State:
         for part in self.deformations:
@@ -192,46 +157,55 @@ class Engine:
         return chosen.widened(self._descend(state.keep(chosen.slots), observed, trace))
 
     def _descend(self, state: State, observed: Observation, trace: bool) -> Solution:
+        if not trace and (solution := self._without_stops(state, observed)):
+            return solution
         state = replace(state, memory=self._new_memory(state))
         state = self._evaluated(state, observed, not self.steps)
-        finite = active = state.memory[_TOTAL].isfinite().all(1)
+        finite = active = energy_of(state).isfinite().all(1)
         iterations, history = torch.zeros_like(finite, dtype=torch.long), []
         prune = {done: count for done, count in self.prune}  # noqa: C416
         for done in range(self.steps + 1):
             if trace:
                 history.append(state)
             if prune.get(done, math.inf) < state.hypotheses.shape[1]:
-                slots = state.memory[_TOTAL].argsort(dim=1, stable=True)[:, : prune[done]]
+                slots = energy_of(state).argsort(dim=1, stable=True)[:, : prune[done]]
                 state, history = state.keep(slots), [past.keep(slots) for past in history]
             if done == self.steps:
                 break
             after = self._step_some(state, observed, None if self.tolerance is None else active)
-            change = (after.memory[_TOTAL] - state.memory[_TOTAL]).abs_().amax(1)
+            change = (energy_of(after) - energy_of(state)).abs_().amax(1)
             moved = active & (change < math.inf)
-            # Only on a CPU is it free to look whether any sample has to be held back.
+            # A sample that has stopped, or whose energy is no longer finite, keeps its old state.
+            # Looking whether there is any such sample would make a GPU wait.
             state = after if moved.is_cpu and moved.all() else after.map(_where(moved), state)
             finite, iterations = finite & (moved == active), iterations + moved
             active = moved if self.tolerance is None else moved & (change > self.tolerance)
         status = torch.where(active, Status.OUT_OF_STEPS, Status.CONVERGED)
-        return self._solution(state, status.where(finite, Status.NOT_FINITE), iterations, history)
+        return solution_of(state, status.where(finite, Status.NOT_FINITE), iterations, history)
 
-    def _solution(
-        self, state: State, status: Tensor, iterations: Tensor, history: Sequence[State] = ()
-    ) -> Solution:
-        return Solution(
-            State(state.hypotheses, state.latents, {}, state.iteration),
-            state.memory[_TOTAL],
-            status,
-            iterations,
-            {name: state.memory[f"F {name}"] for name in self.objective.active},
-            tuple(self._solution(past, status, iterations) for past in history),
-        )
+    def _without_stops(self, state: State, observed: Observation) -> Solution | None:
+        """A shortcut for closed-form updates, which need no energy until the last state.
+
+        It gives None if a sample may have to stop on the way. A GPU would have to wait to find that
+        out, so it never takes the shortcut.
+        """
+        if self._solvers or self.prune or self.tolerance is not None or not observed.values.is_cpu:
+            return None
+        state = replace(state, kept={})
+        for _ in range(self.steps):
+            state = self._moved(state, observed, {})
+        state = self._evaluated(state, observed, last=True)
+        if not energy_of(state).isfinite().all():
+            return None
+        status, steps = (torch.full((len(observed),), n) for n in (Status.OUT_OF_STEPS, self.steps))
+        return solution_of(state, status, steps)
 
     @cached_property
     def _solvers(self) -> dict[str, Solver]:
         return {k: b.update for k, b in self.blocks.items() if isinstance(b.update, Solver)}
 
     def _new_memory(self, state: State) -> dict[str, Tensor]:
+        """What the solvers start with, under the keys "block/key"."""
         return {
             f"{name}/{key}": value
             for name, solver in self._solvers.items()
@@ -239,6 +213,7 @@ class Engine:
         }
 
     def _step_some(self, state: State, observed: Observation, active: Tensor | None) -> State:
+        """One iteration for the `active` samples, or with None for all of them."""
         if active is None or active.all():
             return self._step(state, observed)
         rows, later = active.nonzero()[:, 0], replace(state, iteration=state.iteration + 1)
@@ -248,11 +223,12 @@ class Engine:
         return later.map(lambda whole, part: whole.index_copy(0, rows, part), stepped)
 
     def _step(self, state: State, observed: Observation) -> State:
-        gradients = {name: state.memory[f"∂{name}"] for name in self._solvers}
+        gradients = {name: gradient_of(state, name) for name in self._solvers}
         state = self._moved(state, observed, gradients)
         return self._evaluated(state, observed, state.iteration == self.steps)
 
     def _moved(self, state: State, observed: Observation, gradients: dict[str, Tensor]) -> State:
+        """Step the blocks that have a gradient, then solve the closed-form ones in order."""
         iteration, memory, moved = state.iteration + 1, dict(state.memory), {}
         for name, gradient in gradients.items():
             solver, prefix = self._solvers[name], f"{name}/"
@@ -270,36 +246,10 @@ class Engine:
         return state
 
     def _evaluated(self, state: State, observed: Observation, last: bool) -> State:
-        """Remember the energies and, for the next iteration, the solvers' gradients."""
-        known = {
-            name: state.memory[f"F {name}"]
-            for name, term in self.objective.active.items()
-            if term.constant and f"F {name}" in state.memory
-        }
-        moving = () if last else self._solvers
-        leaves = {name: state.latents[name].detach().requires_grad_() for name in moving}
-        probe = State(state.hypotheses, state.latents | leaves, state.memory, state.iteration, {})
-        with torch.set_grad_enabled(bool(leaves)):
-            energies = self.objective.energies(probe, observed, known)
-            energy = total(energies)
-        found = {f"F {name}": value.detach() for name, value in energies.items()}
-        found[_TOTAL] = energy.detach()
-        if leaves:  # one backward pass serves all samples, since they share no latent
-            gradients = torch.autograd.grad(energy, [*leaves.values()], torch.ones_like(energy))
-            found |= {f"∂{name}": value for name, value in zip(leaves, gradients, strict=True)}
-        kept = None if self._solvers else probe.kept
-        return State(state.hypotheses, state.latents, state.memory | found, state.iteration, kept)
-
-
-@contextmanager
-def _detached(observed: Observation) -> Iterator[Observation]:
-    """Leave the caller's autograd mode, and blank what was not observed so it cannot leak in."""
-    with torch.inference_mode(False), torch.no_grad():
-        # Tensors made under inference_mode cannot be saved for a backward pass; copies can.
-        observed = observed.map(lambda x: x.clone() if x.is_inference() else x.detach())
-        if observed.mask is not None:
-            observed = replace(observed, values=observed.values.where(observed.mask, 0))
-        yield observed
+        """With its energies and, unless it is the `last`, the gradients for the next iteration."""
+        found = evaluated(self.objective, state, observed, () if last else self._solvers)
+        # Only closed forms use a prediction again, and a gradient step would outdate it first.
+        return replace(found, kept=None) if self._solvers else found
 
 
 def _where(chosen: Tensor) -> Callable[[Tensor, Tensor], Tensor]:

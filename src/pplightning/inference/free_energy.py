@@ -19,7 +19,7 @@ class FreeEnergy:
     """F = Σ precision · term(latents, input), in nats.
 
     A term's precision is 1 unless `precisions` names it. One of precision 0 is never computed.
-    The first term is the one whose prediction stands for the whole explanation.
+    The first term's prediction of the input is the one that a `Belief` shows.
     """
 
     terms: Mapping[str, Term]
@@ -44,7 +44,7 @@ class FreeEnergy:
     def energies(
         self, state: State, observed: Observation, known: Mapping[str, Tensor] | None = None
     ) -> dict[str, Tensor]:
-        """Each term's part of F: (sample, hypothesis). Those that are `known` are passed on."""
+        """Each term's part of F: (sample, hypothesis). Those in `known` are not computed again."""
         known = known or {}
         return {
             name: known[name]
@@ -88,7 +88,7 @@ class FreeEnergy:
             state = state.with_latents(term.initial(state, observed) | state.latents)
         return state
 
-    # What starts and closed-form updates work with.
+    # Starts and closed-form updates reach the model's parts through the following.
 
     @property
     def first(self) -> Term:

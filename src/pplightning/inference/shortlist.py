@@ -1,4 +1,4 @@
-"""Inferring only the hypotheses that look best at a glance, and still ranking the others."""
+"""Inferring only the hypotheses of lowest estimated free energy, and still ranking the others."""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -45,7 +45,7 @@ class Momentum(Solver):
         self.rate, self.momentum = rate, momentum
 
     def memory(self, value: Tensor) -> Memory:
-        # One zero stands for them all until the first step.
+        # The first velocity is a view of a single zero, which takes no memory.
         return {"velocity": value.new_zeros(()).expand_as(value)} if self.momentum else {}
 
     def step(

@@ -1,7 +1,8 @@
 """What inference is given, and what it moves."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import torch
@@ -35,7 +36,7 @@ class Observation:
         return self.map(lambda tensor: tensor[samples])
 
     def once(self, key: object, compute: Callable[[], T]) -> T:
-        """Something that depends on these samples and a frozen model alone, computed once."""
+        """Compute and keep a result that depends only on these samples and a frozen model."""
         if key not in self._kept:
             self._kept[key] = compute()
         return self._kept[key]
@@ -66,13 +67,28 @@ class Observation:
         return self.mask.flatten(1).sum(1, keepdim=True)
 
 
+@contextmanager
+def detached(observed: Observation, gradients: bool = True) -> Iterator[Observation]:
+    """Leave the caller's autograd mode, and blank what was not observed so it cannot leak in.
+
+    With no `gradients` to take, a caller's inference_mode stays on, which makes small steps faster.
+    """
+    stays = torch.is_inference_mode_enabled() and not gradients
+    with torch.inference_mode(stays), torch.no_grad():
+        if not stays:  # tensors made under inference_mode cannot be saved for a backward pass
+            observed = observed.map(lambda x: x.clone() if x.is_inference() else x.detach())
+        if observed.mask is not None:
+            observed = replace(observed, values=observed.values.where(observed.mask, 0))
+        yield observed
+
+
 @dataclass(frozen=True)
 class State:
-    """Explanations in the making. Every tensor leads with the axes (sample, hypothesis).
+    """The latents during inference. Every tensor leads with the axes (sample, hypothesis).
 
     `hypotheses` says what each slot stands for, such as an expert's number. `latents` holds the
     named blocks, and `memory` whatever the engine and its solvers carry from step to step.
-    `iteration` is the number of updates so far.
+    `iteration` is the number of updates so far, and `kept` holds the results of `once`.
     """
 
     hypotheses: Tensor
@@ -93,7 +109,7 @@ class State:
         return State(self.hypotheses, self.latents | latents, self.memory, self.iteration, kept)
 
     def once(self, key: object, compute: Callable[[], T]) -> T:
-        """Within the engine, this is computed once for these latents, and shared by all who ask."""
+        """Compute a result that terms share. The engine keeps it until a latent moves."""
         if self.kept is None:
             return compute()
         if key not in self.kept:

@@ -1,4 +1,4 @@
-"""The terms that a free energy is the sum of, and the two kinds that most models need."""
+"""The terms of a free energy: their base class, and the two kinds that most models need."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -26,9 +26,10 @@ class Term(nn.Module, ABC):
         """The cost of its error, in nats: (sample, hypothesis)."""
 
     def slope(self, state: State, observed: Observation) -> tuple[Tensor, Tensor] | None:
-        """(v, ∂energy/∂v) for some v that it computes, or None where its gradient is zero.
+        """Where backpropagation starts: some tensor v that the term computes, and ∂energy/∂v.
 
-        It serves `Engine.settle`, which reads no energy. A squared error is its own slope.
+        `Engine.settle` needs gradients but no energy. So a term ‖e‖² / 2 can return (e, e), and
+        save the sum. None means that the term's gradient is zero.
         """
         energy = self.energy(state, observed)
         return energy, torch.ones_like(energy)
