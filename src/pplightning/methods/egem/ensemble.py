@@ -50,6 +50,7 @@ class StackedExperts(nn.Module, Generator):
 class ExpertEnsemble(GenerativeClassifier):
     """p(class | x) = softmax(−F). `exemplars`, (code, class, *input), are kept to be drawn."""
 
+    chunk = 512
     exemplars: Tensor
 
     def __init__(

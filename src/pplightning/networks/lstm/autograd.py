@@ -99,16 +99,21 @@ def _run_kernel(
         name: np.empty(full if name in wanted else (0,) * len(full), np.float32)
         for name, full in shapes.items()
     }
+    if which is None:
+        expert, order = kernel.every_expert(samples, hypotheses)
+    else:
+        expert = flat(which)
+        order = expert.argsort(kind="stable")
     job = kernel.Job(
         weights=flat(weights, rows, columns),
         code=flat(code, size),
-        expert=np.arange(slots) % hypotheses if which is None else flat(which),
+        expert=expert,
         target=flat(target, *shape),
         precision=flat(precision, *shape),
         linear=linear,
         **outputs,
     )
-    kernel.run(job, shape[1], available_threads())
+    kernel.run(job, order, shape[1], available_threads())
     trailing = {"prediction": shape, "error": ()}
     return [
         torch.from_numpy(outputs[name].reshape(samples, hypotheses, *trailing.get(name, (-1,))))

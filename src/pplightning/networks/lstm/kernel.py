@@ -1,8 +1,8 @@
 """The stacked LSTM's forward pass, error and backward pass through time, fused for the CPU.
 
-A slot is one (sample, hypothesis) pair. Slots are sorted by expert and run in blocks of `LANES`,
-one to a SIMD lane, so that a single sample fills the lanes with its experts and a large batch with
-its samples. A block's whole history stays in the cache between its forward and backward pass.
+A slot is one (sample, hypothesis) pair. Slots run in blocks of `LANES`, one to a SIMD lane.
+A single sample fills the lanes with its experts, and a large batch with samples of one expert.
+A block's whole history stays in the cache between its forward and backward pass.
 `StackedLSTM` gives the equations and the layout of the weights.
 """
 
@@ -15,9 +15,9 @@ from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from pplightning.networks.kernels import Floats, aligned, compiled, inlined
 from pplightning.networks.lanes import (
     LANES,
     fma,
@@ -30,16 +30,11 @@ from pplightning.networks.lanes import (
 )
 from pplightning.networks.threads import run_on_threads
 
-Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 
 # Multiply-adds of the forward pass, about half a millisecond's work, that repay waking threads.
 _PARALLEL_WORK = 10_000_000
 _TASKS_PER_THREAD = 4
-
-# Nothing compiled here allocates, so reference counting, an atomic operation per view, is off.
-_compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
 class Job(NamedTuple):
@@ -61,7 +56,7 @@ class Job(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """One thread's working memory. Every array has a further last axis of lanes."""
+    """One thread's working memory. Every array of floats has a further last axis of lanes."""
 
     weights: Floats  # (rows, columns)
     weight_gradient: Floats  # (rows, columns)
@@ -72,9 +67,10 @@ class _Block(NamedTuple):
     signal_gradient: Floats  # (columns,)
     signal: Floats  # (steps + 1, columns): the gates of step t + 1, the prediction of step t
     cell: Floats  # (steps + 1, 2 units): c, tanh c
-    residual: Floats  # (channels, steps): the target, then the loss's gradient to the prediction
-    precision: Floats  # (channels, steps)
+    target: Floats  # (steps, channels)
+    precision: Floats  # (steps, channels)
     error: Floats  # (1,)
+    loaded: Indices  # (2, LANES): which of the job's targets and precisions each lane holds
 
 
 def _product(transposed: bool) -> Any:
@@ -83,27 +79,29 @@ def _product(transposed: bool) -> Any:
 
     def product(out: Floats, matrix: Floats, vector: Floats) -> None:
         size = len(out)
-        for first in range(0, size - 9, 10):
-            wide(out, matrix, vector, first)
-        for first in range(size - size % 10, size - 1, 2):
+        # From 5 entries on, it is quicker to finish with a wide tile that overlaps the one before.
+        covered = size if size > 10 and size % 10 > 4 else size - size % 10
+        for first in range(0, covered, 10):
+            wide(out, matrix, vector, min(first, size - 10))
+        for first in range(covered, size - 1, 2):
             narrow(out, matrix, vector, first)
-        if size % 2:
+        if (size - covered) % 2:
             single(out, matrix, vector, size - 1)
 
-    return _inlined(product)
+    return inlined(product)
 
 
 _project = _product(transposed=False)
 _project_back = _product(transposed=True)
 
 
-@_inlined
+@inlined
 def _clear(array: Floats) -> None:
     for row in range(len(array)):
         store(array, row, splat(0))
 
 
-@_compiled
+@compiled
 def _forward(weights: Floats, block: _Block) -> None:
     """Fill the block's history from its code."""
     units, steps, state = len(block.cell_gradient), len(block.signal) - 1, block.state
@@ -132,21 +130,23 @@ def _forward(weights: Floats, block: _Block) -> None:
             store(state, j, o * squashed)
 
 
-@_compiled
-def _compare(block: _Block, weighted: bool) -> None:
-    """Sum the squared error, and replace the target by the error's gradient to the prediction."""
+@compiled
+def _compare(block: _Block, weighted: bool, linear: bool) -> None:
+    """Sum the squared error, and replace the prediction by the loss's gradient to it."""
     first, total = 4 * len(block.cell_gradient), splat(0)
-    for channel in range(len(block.residual)):
-        residual, precision = block.residual[channel], block.precision[channel]
-        for t in range(len(residual)):
-            difference = load(block.signal[t + 1], first + channel) - load(residual, t)
-            scaled = difference * load(precision, t) if weighted else difference
-            total = fma(scaled, difference, total)
-            store(residual, t, scaled + scaled)
+    for t in range(len(block.target)):
+        signal, target, precision = block.signal[t + 1], block.target[t], block.precision[t]
+        part = splat(0)
+        for channel in range(len(target)):
+            difference = load(signal, first + channel) - load(target, channel)
+            scaled = difference * load(precision, channel) if weighted else difference
+            part = fma(scaled, difference, part)
+            store(signal, first + channel, load(target, channel) if linear else scaled + scaled)
+        total = total + part
     store(block.error, 0, total)
 
 
-@_inlined
+@inlined
 def _cell_backward(block: _Block, t: int) -> None:
     """From the gradients to h and c after step t + 1, those to its gates and to c before it."""
     units, one, out = len(block.cell_gradient), splat(1), block.signal_gradient
@@ -164,7 +164,7 @@ def _cell_backward(block: _Block, t: int) -> None:
         store(block.cell_gradient, j, to_before)
 
 
-@_compiled
+@compiled
 def _add_weight_gradient(block: _Block, t: int) -> None:
     """Add the outer product of the state at step t and the gradient to the signal it gave."""
     units, gradient = len(block.cell_gradient), block.signal_gradient
@@ -178,9 +178,9 @@ def _add_weight_gradient(block: _Block, t: int) -> None:
             store(total, column, fma(state, load(gradient, column), load(total, column)))
 
 
-@_compiled
+@compiled
 def _backward(weights: Floats, block: _Block, to_weights: bool) -> None:
-    """Carry the residual back through time, to the first state and, if asked, to the weights."""
+    """Carry the gradient back through time, to the first state and, if asked, to the weights."""
     units, steps = len(block.cell_gradient), len(block.signal) - 1
     gradient = block.signal_gradient
     _clear(gradient)
@@ -190,22 +190,34 @@ def _backward(weights: Floats, block: _Block, to_weights: bool) -> None:
     for t in range(steps, -1, -1):
         if t < steps:
             _cell_backward(block, t)
-        for channel in range(len(block.residual)):
-            residual = load(block.residual[channel], t - 1) if t else splat(0)
-            store(gradient, 4 * units + channel, residual)
+        for column in range(4 * units, len(gradient)):
+            store(gradient, column, load(block.signal[t], column) if t else splat(0))
         if to_weights:
             _add_weight_gradient(block, t)
         _project_back(block.state_gradient[: units if t else len(block.state)], weights, gradient)
 
 
-@_compiled
+@compiled
 def _to_lane(lanes: Floats, lane: int, matrix: Floats) -> None:
     for row in range(matrix.shape[0]):
         for column in range(matrix.shape[1]):
             lanes[row, column, lane] = matrix[row, column]
 
 
-@_compiled
+@compiled
+def _load_row(
+    lanes: Floats, loaded: Indices, lane: int, rows: Floats, slot: int, slots: int
+) -> None:
+    """Give a lane its slot's row of targets or precisions, unless the lane has it already."""
+    row = slot * len(rows) // slots
+    if len(rows) and loaded[lane] != row:
+        loaded[lane] = row
+        for t in range(rows.shape[2]):
+            for channel in range(rows.shape[1]):
+                lanes[t, channel, lane] = rows[row, channel, t]
+
+
+@compiled
 def _read_inputs(job: Job, block: _Block, slots: Indices, mixed: bool) -> None:
     """Give each lane its slot's inputs. Spare lanes repeat the last slot."""
     for lane in range(LANES):
@@ -214,14 +226,11 @@ def _read_inputs(job: Job, block: _Block, slots: Indices, mixed: bool) -> None:
             block.code[k, lane] = job.code[slot, k]
         if mixed:
             _to_lane(block.weights, lane, job.weights[job.expert[slot]])
-        if len(job.target):
-            _to_lane(block.residual, lane, job.target[slot * len(job.target) // len(job.code)])
-        if len(job.precision):
-            row = slot * len(job.precision) // len(job.code)
-            _to_lane(block.precision, lane, job.precision[row])
+        _load_row(block.target, block.loaded[0], lane, job.target, slot, len(job.code))
+        _load_row(block.precision, block.loaded[1], lane, job.precision, slot, len(job.code))
 
 
-@_compiled
+@compiled
 def _write_outputs(job: Job, block: _Block, slots: Indices) -> None:
     units = len(block.cell_gradient)
     for lane in range(len(slots)):
@@ -238,9 +247,11 @@ def _write_outputs(job: Job, block: _Block, slots: Indices) -> None:
                 job.weight_gradient[slot, row, column] = block.weight_gradient[row, column, lane]
 
 
-@_compiled
+@compiled
 def _run_blocks(job: Job, block: _Block, order: Indices) -> None:
     """Run the slots in `order`. A block of one expert reads its weights in place, as scalars."""
+    for lane in range(LANES):
+        block.loaded[0, lane] = block.loaded[1, lane] = -1
     for start in range(0, len(order), LANES):
         slots = order[start : start + LANES]
         expert = job.expert[slots[0]]
@@ -250,8 +261,8 @@ def _run_blocks(job: Job, block: _Block, order: Indices) -> None:
             _forward(block.weights, block)
         else:
             _forward(job.weights[expert], block)
-        if len(job.target) and not job.linear:
-            _compare(block, len(job.precision) > 0)
+        if len(job.target):
+            _compare(block, len(job.precision) > 0, job.linear)
         if len(job.code_gradient) and mixed:
             _backward(block.weights, block, len(job.weight_gradient) > 0)
         elif len(job.code_gradient):
@@ -264,10 +275,7 @@ def _block(thread: int, units: int, code: int, channels: int, steps: int) -> _Bl
     """A thread's working memory, aligned to cache lines and kept to spare it page faults."""
 
     def lanes(*shape: int) -> Floats:
-        size = math.prod(shape) * LANES
-        memory = np.zeros(size + LANES, np.float32)
-        start = -memory.ctypes.data // memory.itemsize % LANES
-        return memory[start : start + size].reshape(*shape, LANES)
+        return aligned(math.prod(shape) * LANES).reshape(*shape, LANES)
 
     rows, columns = units + 1 + code, 4 * units + channels
     return _Block(
@@ -280,18 +288,31 @@ def _block(thread: int, units: int, code: int, channels: int, steps: int) -> _Bl
         signal_gradient=lanes(columns),
         signal=lanes(steps + 1, columns),
         cell=lanes(steps + 1, 2 * units),
-        residual=lanes(channels, steps),
-        precision=lanes(channels, steps),
+        target=lanes(steps, channels),
+        precision=lanes(steps, channels),
         error=lanes(1),
+        loaded=np.zeros((2, LANES), np.int64),
     )
 
 
-def run(job: Job, steps: int, threads: int) -> None:
-    """Fill the job's outputs, on at most `threads` threads."""
+@lru_cache(maxsize=8)
+def every_expert(samples: int, experts: int) -> tuple[Indices, Indices]:
+    """Each slot's expert, and the best order for the slots, when all samples have all experts.
+
+    `LANES` samples go through one expert after another, so that their targets are loaded once.
+    """
+    slots = np.arange(samples * experts)
+    return slots % experts, np.lexsort((slots % experts, slots // (experts * LANES)))
+
+
+def run(job: Job, order: Indices, steps: int, threads: int) -> None:
+    """Fill the job's outputs, on at most `threads` threads.
+
+    The slots run in this `order`. Within each block of it, they must be sorted by expert.
+    """
     (slots, code), (_, rows, columns) = job.code.shape, job.weights.shape
     units = rows - 1 - code
     sizes = units, code, columns - 4 * units, steps
-    order = job.expert.argsort(kind="stable")
     if threads == 1 or slots * steps * units * columns < _PARALLEL_WORK:
         _run_blocks(job, _block(get_ident(), *sizes), order)
         return
