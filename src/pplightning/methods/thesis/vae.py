@@ -11,8 +11,10 @@ from pplightning.errors import InputError, require_count
 from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.models.readout import HeadReadout
 from pplightning.models.stored import Stored
+from pplightning.networks.convolutional import ConvDecoder
 from pplightning.networks.head import Head
 from pplightning.networks.kinds import Decoder, Features
+from pplightning.networks.lstm.autograd import fusable
 from pplightning.registry import Spec, build, register
 from pplightning.report.content import Picture
 
@@ -49,6 +51,23 @@ class Autoencoder(Stored, Generator):
         code = state.latents["code"]
         return self.decoder(code.flatten(0, 1)).unflatten(0, code.shape[:2])
 
+    def squared_error(self, state: State, observed: Observation) -> Tensor:
+        """The thesis's own decoder, once it is frozen, has a CPU kernel for this."""
+        code, decoder, x = state.latents["code"], self.decoder, observed.values
+        fixed = [x, *decoder.parameters()]
+        if (
+            type(decoder) is not ConvDecoder
+            or type(self).generate is not Autoencoder.generate
+            or x.shape[1:] != decoder.shape
+            or not fusable(code, *fixed)
+            or any(tensor.requires_grad for tensor in fixed)
+        ):
+            return super().squared_error(state, observed)
+        from pplightning.networks.decoding.autograd import FusedDecoder
+
+        fused = observed.once(decoder, lambda: FusedDecoder(decoder))
+        return fused.squared_error(code, x, observed.mask)
+
     def encode(self, x: Any) -> Tensor:
         """The posterior's mean for raw images, as a classifier takes them: (n, latent)."""
         with self.evaluating():
@@ -81,8 +100,6 @@ class Autoencoder(Stored, Generator):
 @register("latent_readout")
 class LatentReadout(HeadReadout):
     """The head on a VAE's inferred code."""
-
-    chunk = 32
 
     def __init__(self, vae: Spec, classes: Sequence[Any], head: Spec, inference: Spec) -> None:
         super().__init__(vae["inputs"], classes, inference)

@@ -1,0 +1,158 @@
+"""The convolutional decoder's squared error and its gradient to the code, fused for the CPU.
+
+One image at a time goes up through the layers and its error comes back down, so that its feature
+maps stay in the cache. Every layer, in either direction, is one or more `Product`s, which
+`layout.py` describes. A gradient overwrites the feature map that it belongs to.
+"""
+
+# mypy: allow-untyped-decorators
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pplightning.networks.kernels import Floats, compiled, inlined
+from pplightning.networks.lanes import LANES, fma, load, sigmoid, splat, store, where_above
+
+Offsets = NDArray[np.uint64]  # unsigned, so that Numba does not test them for negative indices
+
+WIDTH = 2 * LANES  # channels that are computed together
+TILE = 8  # pixels that are computed together
+PLAIN, RELU, THROUGH_RELU = range(3)  # what becomes of a product's sums
+
+
+class Product(NamedTuple):
+    """memory[targets[p] + j] = bias[j] + Σₖ memory[sources[p] + reach[k]] · weights[k, j].
+
+    p is a pixel, and the channels j come in blocks of `WIDTH`.
+    """
+
+    sources: Offsets  # (pixels,), then spare ones up to a multiple of TILE
+    targets: Offsets  # (pixels,), each a multiple of LANES
+    reach: Offsets  # (inputs,)
+    weights: Floats  # (blocks, inputs × 2, LANES)
+    bias: Floats  # (blocks, 2, LANES)
+    ending: int
+
+
+class Plan(NamedTuple):
+    """A decoder as products, and the places in a thread's memory that they work on."""
+
+    linear: Product  # from `TILE` codes to their first feature maps
+    up: tuple[Product, ...]  # from one image's first feature map to its logits' shares
+    down: tuple[Product, ...]  # from the gradient to its logits back to that feature map
+    linear_back: Product  # from `TILE` such gradients to the gradients to their codes
+    first_map: Offsets  # where each run of LANES values of that map goes, within its border
+    shares: Offsets  # (values,): where the top left neighbour's share of each logit is
+    neighbours: Offsets  # (9,): how far from there each neighbour's share is
+    slopes: Offsets  # (values,): where the gradient to each logit goes
+    bias: Floats  # (values,): of the logits
+    size: int  # of the memory
+
+
+class Job(NamedTuple):
+    """The kernel's C-contiguous inputs and outputs. An empty array is one that is not in use."""
+
+    code: Floats  # (slots, latent)
+    target: Floats  # (samples, values); each sample has as many slots
+    mask: Floats  # (samples, values)
+    error: Floats  # out: (slots,)
+    gradient: Floats  # out: (slots, latent)
+
+
+@inlined
+def _added(sums: Any, value: float, weights: Any) -> Any:
+    return fma(splat(value), weights[0], sums[0]), fma(splat(value), weights[1], sums[1])
+
+
+@inlined
+def _finish(rows: Floats, row: int, sums: Any, ending: int) -> None:
+    zero = splat(0)
+    for half in range(2):
+        value = sums[half]
+        if ending == RELU:
+            value = where_above(zero, value, zero, value)  # in this order, a NaN stays a NaN
+        elif ending == THROUGH_RELU:
+            value = where_above(load(rows, row + half), zero, value, zero)
+        store(rows, row + half, value)
+
+
+@compiled
+def _multiply(product: Product, memory: Floats, rows: Floats, pixels: int) -> None:
+    """Compute the first `pixels`. `rows` is the same `memory`, as (rows, LANES)."""
+    for block in range(len(product.weights)):
+        weights, bias = product.weights[block], product.bias[block]
+        for first in range(0, pixels, TILE):
+            # The sums of a tile have a variable each, so that they stay in registers.
+            a = b = c = d = e = f = g = h = load(bias, 0), load(bias, 1)
+            at = product.sources[first:]
+            for k in range(len(product.reach)):
+                pair, step = (load(weights, 2 * k), load(weights, 2 * k + 1)), product.reach[k]
+                a = _added(a, memory[at[0] + step], pair)
+                b = _added(b, memory[at[1] + step], pair)
+                c = _added(c, memory[at[2] + step], pair)
+                d = _added(d, memory[at[3] + step], pair)
+                e = _added(e, memory[at[4] + step], pair)
+                f = _added(f, memory[at[5] + step], pair)
+                g = _added(g, memory[at[6] + step], pair)
+                h = _added(h, memory[at[7] + step], pair)
+            tile = a, b, c, d, e, f, g, h
+            for place in range(TILE):
+                if first + place < pixels:
+                    row = np.int64(product.targets[first + place]) // LANES + 2 * block
+                    _finish(rows, row, tile[place], product.ending)
+
+
+@compiled
+def _compare(plan: Plan, job: Job, slot: int, memory: Floats, rows: Floats) -> None:
+    """Add up the logits, find the image's error, and leave the error's gradient to the logits.
+
+    The image is kept at the start of the memory.
+    """
+    values, sample = len(plan.bias), slot * len(job.target) // len(job.code)
+    for value in range(values):
+        logit = plan.bias[value]
+        for neighbour in range(9):
+            logit += memory[plan.shares[value] + plan.neighbours[neighbour]]
+        memory[value] = logit
+    for row in range(-(-values // LANES)):
+        store(rows, row, sigmoid(load(rows, row)))
+    total = 0.0
+    for value in range(values):
+        pixel = memory[value]
+        difference = pixel - job.target[sample, value]
+        if len(job.mask):
+            difference *= job.mask[sample, value]
+        total += difference * difference
+        memory[plan.slopes[value]] = (difference + difference) * (pixel - pixel * pixel)
+    job.error[slot] = total
+
+
+@compiled
+def run_tile(plan: Plan, job: Job, first: int, memory: Floats, rows: Floats) -> None:
+    """Fill the job's outputs for up to `TILE` slots from `first`."""
+    count, latent = min(TILE, len(job.code) - first), job.code.shape[1]
+    for place in range(count):
+        code = memory[plan.linear.sources[place] :]
+        for k in range(latent):
+            code[k] = job.code[first + place, k]
+    _multiply(plan.linear, memory, rows, count)
+    for place in range(count):
+        own = np.int64(plan.linear.targets[place]) // LANES
+        for row in range(len(plan.first_map)):
+            store(rows, np.int64(plan.first_map[row]) // LANES, load(rows, own + row))
+        for product in plan.up:
+            _multiply(product, memory, rows, len(product.targets))
+        _compare(plan, job, first + place, memory, rows)
+        if len(job.gradient):
+            for product in plan.down:
+                _multiply(product, memory, rows, len(product.targets))
+            for row in range(len(plan.first_map)):
+                store(rows, own + row, load(rows, np.int64(plan.first_map[row]) // LANES))
+    if len(job.gradient):
+        _multiply(plan.linear_back, memory, rows, count)
+        for place in range(count):
+            gradient = memory[plan.linear_back.targets[place] :]
+            for k in range(latent):
+                job.gradient[first + place, k] = gradient[k]
