@@ -10,7 +10,7 @@ from pplightning.inference import Block, Engine, FreeEnergy, Observation, Start,
 from pplightning.inference.priors import Flat
 from pplightning.inference.solvers import Momentum
 from pplightning.methods.pcn.blocks import Replay, blocks_of, shapes_through
-from pplightning.methods.pcn.layers import Down, FreeError, Loss, Up, numbered
+from pplightning.methods.pcn.layers import Down, FreeError, Loss, Up, numbered, target_of
 from pplightning.methods.pcn.outputs import OUTPUTS
 from pplightning.registry import register
 
@@ -64,6 +64,7 @@ class Hierarchy:
         named = {f"up_{number}": value for number, value in enumerate(precisions, 1)}
         named |= {f"down_{number + 1}": down_precision for number in range(len(self.down))}
         self.precisions = {name: value for name, value in named.items() if value != 1}
+        self._engines: dict[float, tuple[Relaxation, Engine]] = {}  # the latest for each nudge
 
     def measure(self, x: Tensor, classes: int | None) -> None:
         """Find the `shapes` of the levels from a batch, and refuse blocks that do not chain."""
@@ -129,7 +130,7 @@ class Hierarchy:
             if number < self.depth:
                 above = self.level(number, state, observed)
             elif "target" in observed.features:
-                above = observed.once("target", lambda: observed.features["target"][:, None])
+                above = target_of(observed)
             else:
                 above = self.output.as_target(self.level(number, state, observed))
             return self.downward(number, observed)(above)
@@ -195,10 +196,13 @@ class Hierarchy:
 
     def engine(self, how: Relaxation, nudge: float = 1.0) -> Engine:
         """Moves the hidden levels, between a clamped input and a clamped target."""
-        block, kind = (
-            Block(Flat(), Momentum(how.rate, how.momentum)),
-            ("state", "error")[how.errors],
-        )
+        if (kept := self._engines.get(nudge)) is None or kept[0] != how:
+            kept = self._engines[nudge] = how, self._new_engine(how, nudge)
+        return kept[1]
+
+    def _new_engine(self, how: Relaxation, nudge: float) -> Engine:
+        block = Block(Flat(), Momentum(how.rate, how.momentum))
+        kind = "error" if how.errors else "state"
         return Engine(
             blocks={f"{kind}_{number}": block for number in range(1, self.depth)},
             steps=how.steps,

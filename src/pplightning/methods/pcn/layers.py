@@ -89,12 +89,26 @@ class Loss(Term):
         super().__init__()
         self.hierarchy, self.nudge = hierarchy, nudge
 
-    def energy(self, state: State, observed: Observation) -> Tensor:
+    def _output(self, state: State, observed: Observation) -> Tensor:
         hierarchy, last = self.hierarchy, self.hierarchy.depth
-        below = hierarchy.level(last - 1, state, observed)
-        output = hierarchy.upward(last, observed)(below)
-        loss = hierarchy.output.loss(output, observed.features["target"][:, None])
-        return loss if self.nudge == 1 else self.nudge * loss
+        return hierarchy.upward(last, observed)(hierarchy.level(last - 1, state, observed))
+
+    def _nudged(self, value: Tensor) -> Tensor:
+        return value if self.nudge == 1 else self.nudge * value
+
+    def energy(self, state: State, observed: Observation) -> Tensor:
+        output = self._output(state, observed)
+        return self._nudged(self.hierarchy.output.loss(output, target_of(observed)))
+
+    def slope(self, state: State, observed: Observation) -> tuple[Tensor, Tensor]:
+        output = self._output(state, observed)
+        slope = self.hierarchy.output.slope(output.detach(), target_of(observed))
+        return output, self._nudged(slope)
+
+
+def target_of(observed: Observation) -> Tensor:
+    """The clamped last level, which is always the same tensor: (sample, 1, class)."""
+    return observed.once("target", lambda: observed.features["target"][:, None])
 
 
 def numbered(observed: Observation, latents: dict[str, Tensor]) -> State:

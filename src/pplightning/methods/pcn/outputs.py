@@ -13,6 +13,10 @@ class Output(ABC):
     @abstractmethod
     def loss(self, output: Tensor, target: Tensor) -> Tensor: ...
 
+    def slope(self, output: Tensor, target: Tensor) -> Tensor:
+        """∂loss/∂output, which for both kinds of output is the error of its prediction."""
+        return self.as_target(output) - target
+
     def logits(self, output: Tensor) -> Tensor:
         return output
 
