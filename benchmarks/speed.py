@@ -57,9 +57,10 @@ def counts(case: Case) -> tuple[int, ...]:
     """1, 100, and as many inputs as fit into --seconds."""
     if OPTIONS.trial:
         return 1, 2, 10
-    if case.label not in KEPT.setdefault("pace", {}):
-        KEPT["pace"][case.label] = forked("workloads.pace", OPTIONS.folder, run(case.run), case)
-    return 1, 100, next((n for n in COUNTS if n * KEPT["pace"][case.label] <= OPTIONS.seconds), 100)
+    paces, label = KEPT.setdefault("pace", {}), named(case.label, case.run)
+    if label not in paces:
+        paces[label] = forked("workloads.pace", OPTIONS.folder, run(case.run), case)
+    return 1, 100, next((n for n in COUNTS if n * paces[label] <= OPTIONS.seconds), 100)
 
 
 def capped(cells: Sequence[object], most: int) -> list[str]:
