@@ -1,5 +1,6 @@
 """Where inference begins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -40,8 +41,7 @@ class Numbered(Start):
 
 @dataclass(frozen=True)
 class _Contents:
-    latents: dict[str, Tensor]  # each (draw, hypothesis, ...)
-    predictions: Tensor  # (1, draw × hypothesis, *input)
+    state: State  # its first axis counts the draws, and not samples
     surprise: Tensor  # (draw × hypothesis,): −log p of the latents
     white: Tensor  # the predictions, whitened: (draw × hypothesis, values)
     offset: Tensor  # ‖white‖² / 2 + surprise
@@ -59,6 +59,7 @@ class Bank(Start):
         require_count("The bank's draws", draws)
         self.draws, self.keep = draws, keep
         self._contents: _Contents | None = None
+        self._unwhitened: Tensor | None = None
 
     def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
         energy, draws = self.match(objective, observed)
@@ -75,16 +76,20 @@ class Bank(Start):
         energy = torch.addmm(bank.offset, x, bank.white.T, alpha=-1)
         if observed.mask is not None:
             for i in (~observed.mask.flatten(1).all(1)).nonzero()[:, 0].tolist():
-                white = whiten(bank.predictions, observed[i : i + 1])[0]
+                # What is hidden changes the whitening, so only now are the plain predictions kept.
+                if self._unwhitened is None:
+                    parts = _predictions(objective, bank.state, observed)
+                    self._unwhitened = torch.cat(list(parts), 1)
+                white = whiten(self._unwhitened, observed[i : i + 1])[0]
                 energy[i] = 0.5 * white.square().sum(1) + bank.surprise - white @ x[i]
-        lowest, draws = energy.unflatten(1, (self.draws, -1)).min(1)
-        return (lowest + 0.5 * x.square().sum(1, keepdim=True)).clamp(min=0), draws
+        lowest, draws = energy.view(len(x), self.draws, -1).min(1)
+        return lowest.add_((x * x).sum(1, keepdim=True), alpha=0.5).relu_(), draws
 
     def state(self, hypotheses: Tensor, draws: Tensor) -> State:
         """The chosen hypotheses (sample, kept), at the draws that `match` found for them."""
         assert self._contents is not None
         chosen = draws.gather(1, hypotheses)
-        latents = self._contents.latents
+        latents = self._contents.state.latents
         return State(hypotheses, {k: value[chosen, hypotheses] for k, value in latents.items()})
 
     def _fill(self, objective: FreeEnergy, observed: Observation) -> _Contents:
@@ -96,15 +101,24 @@ class Bank(Start):
                 {part.block: theta[:, None].expand(-1, state.hypotheses.shape[1], -1)}
             )
         blank = Observation(like.new_zeros(1, *like.shape[1:]))
-        each = max(1, _AT_ONCE // (state.hypotheses.shape[1] * like[0].numel()))
-        parts = (state[first : first + each] for first in range(0, self.draws, each))
-        predictions = torch.cat([objective.predict(p, blank) for p in parts]).flatten(0, 1)[None]
         priors = {k: t for k, t in objective.active.items() if isinstance(t, Surprise)}
         costs = (objective.weighted(k, t.energy(state, blank)) for k, t in priors.items())
         surprise = sum(costs, like.new_zeros(state.hypotheses.shape)).flatten()
-        white = objective.likelihood.whiten(predictions, blank)[0]
+        white, done = like.new_empty(len(surprise), like[0].numel()), 0
+        for part in _predictions(objective, state, observed):
+            white[done : done + part.shape[1]] = objective.likelihood.whiten(part, blank)[0]
+            done += part.shape[1]
         offset = 0.5 * torch.linalg.vector_norm(white, dim=1).square() + surprise
-        return _Contents(state.latents, predictions, surprise, white, offset)
+        return _Contents(state, surprise, white, offset)
+
+
+def _predictions(objective: FreeEnergy, draws: State, like: Observation) -> Iterator[Tensor]:
+    """What a bank's draws predict, a few draws at a time: (1, draw × hypothesis, *input)."""
+    count, hypotheses = draws.hypotheses.shape
+    blank = Observation(torch.zeros_like(like.values[:1]))
+    each = max(1, _AT_ONCE // (hypotheses * blank.values.numel()))
+    for first in range(0, count, each):
+        yield objective.predict(draws[first : first + each], blank).flatten(0, 1)[None]
 
 
 @dataclass(frozen=True)

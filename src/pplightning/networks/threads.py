@@ -31,6 +31,8 @@ def available_threads() -> int:
 
 def run_on_threads(work: Callable[[], None], threads: int) -> None:
     """Call `work` on up to `threads` threads at once, wait for them, and raise what any raised."""
+    if threads == 1:
+        return work()
     failures: list[BaseException] = []
 
     def guarded(_: object) -> None:

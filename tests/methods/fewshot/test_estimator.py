@@ -12,7 +12,7 @@ import pplightning
 from pplightning import ExpertClassifier, InputError
 from pplightning.data.vision import MNISTSample
 from pplightning.inference import Observation, State
-from pplightning.methods.fewshot.motifs import Motifs
+from pplightning.methods.fewshot.sequences.motifs import Motifs
 from tests.signals import gestures
 
 THREE = ("circle", "eight", "swipe")
@@ -111,7 +111,7 @@ def test_a_gap_is_classified_and_filled_better_than_by_a_line(fitted):
 
 def test_motifs_redraw_an_example_from_its_own_windows():
     random = torch.Generator().manual_seed(0)
-    groups = list(torch.randn(2, 3, 2, 40, generator=random).cumsum(3))
+    groups = torch.randn(2, 3, 2, 40, generator=random).cumsum(3)
     observed, state = Observation(groups[1][:1]), State(torch.arange(2)[None], {})
     motifs = Motifs(groups, level=1, floor=0.01)  # a class holds all windows of its own example
     torch.testing.assert_close(motifs.predict(state, observed)[0, 1], observed.values[0])

@@ -12,7 +12,7 @@ from pplightning.data.photos import Photos
 from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.inputs.photos import PhotoInputs
-from pplightning.methods.fewshot.photo_terms import Share
+from pplightning.methods.fewshot.photos.terms import Share
 from pplightning.methods.fewshot.training import FewShot
 from pplightning.networks import backbone
 from pplightning.report.content import Look
@@ -126,7 +126,7 @@ def test_another_device_gives_the_same_answers(model, examples):
 
 
 def test_too_many_photographs_are_refused(model, examples, monkeypatch):
-    monkeypatch.setattr("pplightning.methods.fewshot.photos._MOST_VIEWS", 10)
+    monkeypatch.setattr("pplightning.methods.fewshot.photos.experts._MOST_VIEWS", 10)
     with pytest.raises(InputError, match="11 photographs are over the limit of 10"):
         model.partial_fit(examples[:2], LABELS[:2])
 

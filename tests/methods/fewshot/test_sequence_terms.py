@@ -10,10 +10,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from pplightning import ExpertClassifier
 from pplightning.inference import Observation
 from pplightning.inputs.sequences import resampled
-from pplightning.methods.fewshot import filter_contests
-from pplightning.methods.fewshot.duration import Duration
-from pplightning.methods.fewshot.quantiles import quantiles
-from pplightning.methods.fewshot.statistics import Statistics
+from pplightning.methods.fewshot.sequences import filter_contests
+from pplightning.methods.fewshot.sequences.duration import Duration
+from pplightning.methods.fewshot.sequences.quantiles import quantiles
+from pplightning.methods.fewshot.sequences.statistics import Statistics
 from tests.signals import SHAPES, gestures
 
 
@@ -40,6 +40,14 @@ def test_the_compiled_contests_are_those_of_plain_convolutions(channels, steps):
         found.isclose(expected, atol=1e-4).float().mean() > 0.999
     )  # a near tie may fall either way
     assert (found[:, :, filter_contests.FILTERS :].sum(2) >= steps).all()
+
+
+@pytest.mark.parametrize("contests", [filter_contests.compiled, filter_contests.convolved])
+def test_rounding_does_not_decide_the_contests_on_a_flat_stretch(contests):
+    x = normal(4, 2, 100)
+    x[..., 30:60], x[..., 80:] = 0.7, 0
+    nudged = x * (1 + 2e-7 * normal(4, 2, 100).flip(2))
+    assert contests(x, 1).isclose(contests(nudged, 1), atol=1e-3).float().mean() > 0.999
 
 
 def test_the_first_quantiles_are_those_of_the_whole_sequence():

@@ -9,7 +9,6 @@ from torch.nn import functional
 from pplightning.inference.filters import (
     blurred,
     constant,
-    differences,
     moved,
     places,
     unit_norm,
@@ -18,6 +17,9 @@ from pplightning.inference.filters import (
 from pplightning.inference.parts import Deformation
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
+
+_Process = tuple[float, float, float, float, int]  # shift, affine, elastic, reach and modes
+_AT_ONCE = 200_000  # predicted values whose slopes are taken at a time, to stay in the cache
 
 
 @register("image_warp")
@@ -55,13 +57,14 @@ class ImageWarp(Deformation):
 
     def deform(self, prediction: Tensor, state: State) -> Tensor:
         height, width = prediction.shape[-2:]
-        modes = _modes(prediction, self.process, height, width)
-        theta = state.latents[self.block].flatten(0, 1).unflatten(1, (2, -1))
-        grid = (places(theta, height, width)[:, 1:] + (theta @ modes).mT).unflatten(
-            1, (height, width)
-        )
+        theta = state.latents[self.block].flatten(0, 1)
+        points = places(theta, height, width)[:, 1:].flatten()
+        grid = torch.addmm(points, theta, _displacements(theta, self.process, height, width))
         warped = functional.grid_sample(
-            prediction.flatten(0, 1), grid, padding_mode="border", align_corners=False
+            prediction.flatten(0, 1),
+            grid.view(-1, height, width, 2),
+            padding_mode="border",
+            align_corners=False,
         )
         return (unit_norm(warped) if self.normalised else warped).view(prediction.shape)
 
@@ -72,30 +75,54 @@ class ImageWarp(Deformation):
         observed: Observation,
         whiten: Callable[[Tensor, Observation], Tensor],
     ) -> tuple[Tensor, Tensor]:
-        """Without forming J, for pixels of independent noise. Slopes are taken halfway between
-        prediction and input, which makes the step accurate to second order."""
+        """Without forming J, for pixels of independent noise.
+
+        J is the image's slopes times the modes, so the channels can be summed over first. Slopes
+        are taken halfway between prediction and input, which makes a step accurate to second order.
+        """
         x, (height, width) = observed.values[:, None], prediction.shape[-2:]
-        modes, pairs = (basis(x, self.process, height, width) for basis in (_modes, _mode_products))
-        weight = whiten(torch.ones_like(x), observed).square().view(x.shape).mean(2).flatten(2)
-        error = observed.error(prediction)
-        middle = prediction.add(error, alpha=0.5)
-        across = middle @ (differences(x, width) * (width / 2))
-        down = (middle.mT @ (differences(x, height) * (height / 2))).mT.contiguous()
+        weight = whiten(torch.ones_like(x), observed).square().view(x.shape).mean(2, keepdim=True)
+        count = max(1, _AT_ONCE // prediction.shape[1:].numel())
+        parts = (slice(first, first + count) for first in range(0, len(x), count))
+        products = torch.cat([_slope_products(prediction[rows], observed[rows]) for rows in parts])
+        # A difference spans two pixels, and the warp's unit is half the image.
+        across, down = width / 4, height / 4
+        units = vector(x, across**2, across * down, down**2, across, down)[:, None, None]
+        products = products.mul_(weight * units).flatten(3)
+        pairs = _mode_products(x, self.process, height, width)
+        entries = (products[:, :, :3].flatten(0, 2) @ pairs).view(-1, 3 * pairs.shape[1])
+        curvature = entries.index_select(1, _entry_places(state.hypotheses, self.modes))
+        pull = products[:, :, 3:].flatten(0, 2) @ _modes(x, self.process, height, width).T
+        shape = *prediction.shape[:2], 2 * self.modes
+        return curvature.view(*shape, -1), pull.view(shape)
 
-        def product(first: Tensor, second: Tensor) -> Tensor:
-            return (first * second).sum(2).flatten(2) * weight
 
-        xx, xy, yy = (
-            (product(first, second) @ pairs).unflatten(2, (self.modes, self.modes))
-            for first, second in ((across, across), (across, down), (down, down))
-        )
-        curvature = torch.cat([torch.cat([xx, xy], 3), torch.cat([xy, yy], 3)], 2)
-        pull = torch.stack([product(across, error), product(down, error)], 2) @ modes.T
-        return curvature, pull.flatten(2)
+def _slope_products(prediction: Tensor, observed: Observation) -> Tensor:
+    """The products xx, xy, yy, xe and ye, summed over channels: (sample, hypothesis, 5, *size).
+
+    x and y are the differences across and down, and e is the error.
+    """
+    error = observed.error(prediction)
+    middle = prediction.add(error, alpha=0.5)
+    x, y = _differences(middle, -1), _differences(middle, -2)
+    pairs = (x, x), (x, y), (y, y), (x, error), (y, error)
+    return torch.stack([torch.mul(*pair, out=middle).sum(2) for pair in pairs], 2)
+
+
+def _differences(images: Tensor, axis: int) -> Tensor:
+    """Between each pixel's two neighbours. At the rim, twice that between it and the only one."""
+    found, gap = torch.empty_like(images), images.stride(axis)
+    # One subtraction over the flat array is right everywhere but at the rim, and far quicker.
+    flat = images.view(-1)
+    torch.sub(flat[2 * gap :], flat[: -2 * gap], out=found.view(-1)[gap:-gap])
+    for rim, later, earlier in ((0, 1, 0), (-1, -1, -2)):
+        step = images.select(axis, later) - images.select(axis, earlier)
+        torch.add(step, step, out=found.select(axis, rim))
+    return found
 
 
 @constant
-def _modes(process: tuple[float, float, float, float, int], height: int, width: int) -> Tensor:
+def _modes(process: _Process, height: int, width: int) -> Tensor:
     """The leading modes of the warp's Gaussian process: (modes, pixels)."""
     (shift, affine, elastic, reach, count), side = process, ImageWarp.GRID
     # The stretch, and the choice of signs below, make the modes the same on every machine.
@@ -110,11 +137,28 @@ def _modes(process: tuple[float, float, float, float, int], height: int, width: 
 
 
 @constant
-def _mode_products(
-    process: tuple[float, float, float, float, int], height: int, width: int
-) -> Tensor:
+def _displacements(process: _Process, height: int, width: int) -> Tensor:
+    """How far each entry of θ moves each pixel's (x, y): (2 × modes, pixels × 2)."""
     modes = _modes(torch.empty(0), process, height, width)
-    return (modes[:, None] * modes).flatten(0, 1).T.contiguous()
+    return torch.einsum("ab,mp->ampb", torch.eye(2), modes).reshape(2 * len(modes), -1)
+
+
+@constant
+def _mode_products(process: _Process, height: int, width: int) -> Tensor:
+    """The product of each pair of modes, with each pair once: (pixels, pairs)."""
+    modes = _modes(torch.empty(0), process, height, width)
+    first, second = torch.triu_indices(len(modes), len(modes))
+    return (modes[first] * modes[second]).T.contiguous()
+
+
+@constant
+def _entry_places(modes: int) -> Tensor:
+    """Where each entry of the curvature lies among the sums for (xx, xy, yy) × pairs of modes."""
+    first, second = torch.triu_indices(modes, modes)
+    xx = torch.zeros(modes, modes, dtype=torch.long)
+    xx[first, second] = xx[second, first] = torch.arange(len(first))
+    xy, yy = xx + len(first), xx + 2 * len(first)
+    return torch.cat([torch.cat([xx, xy], 1), torch.cat([xy, yy], 1)]).flatten()
 
 
 @register("pose")

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pplightning.inference.filters import constant, differences
 from pplightning.inference.parts import Deformation
@@ -23,35 +24,43 @@ class TimeWarp(Deformation):
     def size(self, shape: torch.Size) -> int:
         return self.cosines
 
-    def _basis(self, like: Tensor) -> Tensor:
-        """Each cosine's displacement, in steps: (cosines, time)."""
-        return _cosines(like, self.cosines, self.spread, like.shape[-1])
-
-    def _times(self, like: Tensor, state: State) -> Tensor:
-        steps = torch.arange(like.shape[-1], device=like.device)
-        return (steps + state.latents[self.block] @ self._basis(like))[:, :, None]
-
     def deform(self, prediction: Tensor, state: State) -> Tensor:
-        last = prediction.shape[-1] - 1
-        times = self._times(prediction, state).nan_to_num().clamp(0, last)
-        before = times.detach().long().clamp(max=last - 1)
-        index = before.expand_as(prediction)
-        return prediction.gather(3, index).lerp(
-            prediction[..., 1:].gather(3, index), times - before
-        )
+        """Each sequence is sampled as an image of one row, which takes a single operation."""
+        channels, steps = prediction.shape[2:]
+        theta = state.latents[self.block].flatten(0, 1)
+        shifts = _shifts(prediction, self.cosines, self.spread, steps)
+        grid = torch.addmm(_times(prediction, steps), theta, shifts).view(-1, 1, steps, 2)
+        rows = prediction.reshape(-1, channels, 1, steps)
+        warped = functional.grid_sample(rows, grid, padding_mode="border", align_corners=True)
+        return warped.view(prediction.shape)
 
     def tangents(self, prediction: Tensor, state: State) -> Tensor:
         slope = differences(prediction, prediction.shape[-1])
+        waves = _cosines(prediction, self.cosines, self.spread, prediction.shape[-1])
         # The warped prediction's slope is the original's, times the pace of the warp.
-        pace = (self._times(prediction, state) @ slope).clamp(min=0.3)
-        return (prediction @ slope / pace)[:, :, None] * self._basis(prediction)[:, None]
+        pace = (state.latents[self.block] @ (waves @ slope)).add_(1).clamp_(min=0.3)
+        return (prediction @ slope)[:, :, None] * (waves / pace[:, :, None])[:, :, :, None]
 
 
 @constant
 def _cosines(count: int, spread: float, steps: int) -> Tensor:
+    """Each cosine's displacement, in steps: (cosine, time)."""
     k = torch.arange(count)[:, None]
     waves = torch.cos(math.pi * k * torch.linspace(0, 1, steps)) / k.clamp(min=1).sqrt()
     return waves * spread * (steps - 1)
+
+
+@constant
+def _times(steps: int) -> Tensor:
+    """Each step as a point (x, 0) of a row that runs from x = −1 to 1: (time × 2,)."""
+    return functional.pad(torch.linspace(-1, 1, steps)[:, None], (0, 1)).flatten()
+
+
+@constant
+def _shifts(count: int, spread: float, steps: int) -> Tensor:
+    """How far each cosine moves those points: (cosine, time × 2)."""
+    waves = _cosines(torch.empty(0), count, spread, steps) * (2 / (steps - 1))
+    return functional.pad(waves[..., None], (0, 1)).flatten(1)
 
 
 @register("channel_map")

@@ -4,16 +4,16 @@ import copy
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pplightning.errors import InputError
-from pplightning.inference import Belief, Inference, Observation, Solution
+from pplightning.inference import Belief, Inference, Observation
 from pplightning.inference.belief import concatenate
 from pplightning.inputs.base import Samples
 from pplightning.methods.fewshot.fitting import HeldOut, learnt
@@ -23,19 +23,24 @@ from pplightning.models.labels import check_labels, class_numbers
 from pplightning.registry import Spec, construct
 from pplightning.report.content import Look, Picture
 
+T = TypeVar("T")
+
 
 class FewShotExperts(GenerativeClassifier):
     """A class is its examples, and accounts for an input in several ways, each of them a term.
 
-    The hypotheses are the classes. The terms' precisions, in `inference`, are fitted on held-out
-    examples. `asked` holds the `settings` and `inference` that the user gave, which a later fit
-    keeps to. `names` say where each example came from, and `features` gives the shapes of what is
-    stored of each beside its values.
+    The hypotheses are the classes. The arguments are what a checkpoint stores beside the tensors:
+
+    - `names` say where each example came from, such as its file.
+    - `features` gives the shape of each thing that is stored of an example beside its values.
+    - `settings` are the fields of `SETTINGS`, and `inference` holds the terms' fitted precisions.
+    - `asked` holds the part of those two that the user gave, which a later fit keeps to.
+    - `held_out` records how the examples were classified during the fit.
     """
 
     SETTINGS: ClassVar[type]  # a dataclass of the method's constants, with at least `steps`
-    MOST: ClassVar[int]  # examples kept a class
-    SPREAD: ClassVar[float] = 1.1  # of the prior on a term's log precision, against the others'
+    MOST: ClassVar[int]  # the most examples that are kept of a class
+    SPREAD: ClassVar[float] = 1.1  # how far the fit may move a term's log precision on its own
     CHOICES: ClassVar[Sequence[Spec]] = ({},)  # settings for the fit to choose from, usual first
     exemplars: Tensor  # (example, *input)
     owners: Tensor  # (example,): the class of each
@@ -78,19 +83,19 @@ class FewShotExperts(GenerativeClassifier):
     # What a kind of input supplies, beside `terms` and `prepared`.
 
     def suited(self, samples: Samples, classes: int) -> Spec:
-        """Before the first fit: the spec of the inputs, with what only the examples can settle."""
+        """The spec of the inputs, adapted to the first fit's samples and number of classes."""
         inputs: Spec = self.spec["inputs"]
         return inputs
 
     def survey(self, examples: Observation) -> None:
-        """Before the first fit: take from all examples whatever needs no labels."""
+        """Take from the first fit's examples whatever needs no labels, and stays afterwards."""
 
     def from_format_1(self, exemplars: Tensor) -> Observation:
         """Examples as format 1 stored them, as `inputs` would give them today."""
         return Observation(exemplars)
 
     def estimate(self) -> None:
-        """Estimate from the held examples and their classes what the terms share."""
+        """Set the buffers that are estimated from the examples and their classes."""
 
     @abstractmethod
     def usual_precisions(self) -> dict[str, float]:
@@ -100,52 +105,72 @@ class FewShotExperts(GenerativeClassifier):
     def updates(self) -> Spec:
         """The inference's `blocks` and `shortlist`."""
 
-    def holding(
-        self,
-        examples: Observation,
-        owners: Tensor,
-        classes: np.ndarray,
-        names: Sequence[str],
-        choice: Spec,
-    ) -> Self:
-        """A model like this one of other examples, at the usual precisions. Weights are shared."""
+    # The steps by which a fit makes new models of this one. They share a backbone's weights.
+
+    def _twin(self) -> Self:
         twin = copy.copy(self)
         twin._buffers, twin._modules = dict(self._buffers), dict(self._modules)
+        twin.forget_derived()
+        return twin
+
+    def holding(
+        self, examples: Observation, owners: Tensor, classes: np.ndarray, names: Sequence[str]
+    ) -> Self:
+        """A model like this one of other examples. It can predict only after `with_settings`."""
+        twin = self._twin()
         twin._hold(examples, owners)
         twin.classes, twin.names, twin.held_out = classes, list(names), None
-        twin.settings = construct(self.SETTINGS, choice | self.asked["settings"])
-        start = {"part": "numbered", "hypotheses": len(classes)}
-        inference = {"steps": twin.settings.steps, "start": start, **twin.updates()}
         twin.spec = self.spec | {
             "classes": classes.tolist(),
             "names": twin.names,
             "held_out": None,
             "features": {name: list(value.shape[1:]) for name, value in examples.features.items()},
+        }
+        return twin
+
+    def subset(self, chosen: Tensor) -> Self:
+        """`holding` only the examples for which `chosen` is true."""
+        present, owners = self.owners[chosen].unique(return_inverse=True)
+        names = [name for name, keep in zip(self.names, chosen.tolist(), strict=True) if keep]
+        classes = self.classes[present.cpu().numpy()]
+        return self.holding(self.examples[chosen], owners, classes, names)
+
+    def with_settings(self, choice: Spec) -> Self:
+        """A model of the same examples under one of `CHOICES`, at the usual precisions."""
+        twin = self._twin()
+        twin.derived("of the examples", lambda: self._shared)
+        twin.settings = construct(self.SETTINGS, choice | self.asked["settings"])
+        start = {"part": "numbered", "hypotheses": len(self.classes)}
+        inference = {"steps": twin.settings.steps, "start": start, **twin.updates()}
+        twin.spec = self.spec | {
             "settings": asdict(twin.settings),
             "inference": inference | self.asked["inference"],
         }
         twin.set_precisions(twin.usual_precisions())
         twin.estimate()
-        twin.forget_derived()
         return twin
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        return self.derived("of the examples", dict)
+
+    def of_examples(self, name: str, compute: Callable[[], T]) -> T:
+        """Something that depends on the examples alone, computed once for all `with_settings`."""
+        if name not in (shared := self._shared):
+            shared[name] = compute()
+        return shared[name]
 
     def set_precisions(self, precisions: dict[str, float]) -> None:
         inference = self.spec["inference"] | {"precisions": precisions}
         self.spec, self.inference = self.spec | {"inference": inference}, Inference.of(inference)
 
-    def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
-        """F₁ − (F₂ − F₁) / 2, from the two lowest free energies."""
-        energy = solution.free_energy
-        lowest = energy.topk(min(2, energy.shape[1]), largest=False).values
-        return 1.5 * lowest[:, 0] - 0.5 * lowest[:, -1]
-
     def threshold_for(self, scores: Tensor) -> float:
-        """Above 95% of the known inputs' scores, and further above the fewer there are."""
+        """The limit for unknown inputs: above 95% of known ones' scores, and further if few."""
         leeway = scores.std(correction=0) / len(scores)
         return (scores.quantile(0.95, interpolation="higher") + leeway).item() + 1e-4
 
     def threshold_below(self, strangers: Tensor) -> float:
-        """With one example a class: from each one's score under the other classes, if any."""
+        """The limit with one example a class, from each one's score under the other classes."""
         return strangers.median().item() if len(strangers) else math.inf
 
     def reasons(self, belief: Belief, look: Look) -> list[Picture]:
@@ -161,8 +186,14 @@ class FewShotExperts(GenerativeClassifier):
     def as_examples(self, raw: Observation) -> Observation:
         """Preprocessed samples as they are stored: without gaps, and with their features."""
         whole = replace(raw, mask=None).map(lambda tensor: tensor.to(self.device).contiguous())
-        starts = range(0, len(whole), self.chunk)
-        return concatenate([self.prepared(whole[i : i + self.chunk]) for i in starts], self.device)
+        return concatenate([self.prepared(chunk) for chunk in self.chunks(whole)], self.device)
+
+    def chunks(self, examples: Observation) -> list[Observation]:
+        return [examples[i : i + self.chunk] for i in range(0, len(examples), self.chunk)]
+
+    @torch.inference_mode()  # which makes each of the many small operations quicker
+    def predict_proba(self, x: Any) -> np.ndarray:
+        return super().predict_proba(x)
 
     def partial_fit(self, x: Any, y: Any, names: Sequence[str] | None = None) -> Self:
         """Add examples, of old classes or new, and fit again. The preprocessing stays as it is."""

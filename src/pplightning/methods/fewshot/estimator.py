@@ -15,9 +15,9 @@ from pplightning.inputs.images import ImageInputs
 from pplightning.inputs.photos import PhotoInputs
 from pplightning.inputs.sequences import SequenceInputs
 from pplightning.methods.fewshot.classifier import FewShotExperts
-from pplightning.methods.fewshot.images import ImageExperts
+from pplightning.methods.fewshot.images.experts import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
-from pplightning.methods.fewshot.photos import PhotoExperts
+from pplightning.methods.fewshot.photos.experts import PhotoExperts
 from pplightning.models import storage
 from pplightning.models.abilities import EventStream, FillsGaps, Spots
 from pplightning.models.events import Event

@@ -10,16 +10,21 @@ from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.inputs.base import Inputs, take
 from pplightning.methods.fewshot.classifier import FewShotExperts
-from pplightning.methods.fewshot.fitting import classes_of, kept, learnt
+from pplightning.methods.fewshot.fitting import classes_of, learnt
+from pplightning.methods.fewshot.grouping import kept
+from pplightning.methods.fewshot.images.experts import ImageExperts
+from pplightning.methods.fewshot.photos.experts import PhotoExperts
+from pplightning.methods.fewshot.sequences.experts import SequenceExperts
 from pplightning.models import storage
 from pplightning.models.labels import check_labels
 from pplightning.registry import Spec, build
 
-_BY_INPUTS = {
-    "sequence_inputs": "sequence_experts",
-    "image_inputs": "image_experts",
-    "symbol_inputs": "image_experts",
-    "photo_inputs": "photo_experts",
+# For each kind of input, the name under which its model is stored, and its class.
+_BY_INPUTS: dict[str, tuple[str, type[FewShotExperts]]] = {
+    "sequence_inputs": ("sequence_experts", SequenceExperts),
+    "image_inputs": ("image_experts", ImageExperts),
+    "symbol_inputs": ("image_experts", ImageExperts),
+    "photo_inputs": ("photo_experts", PhotoExperts),
 }
 
 
@@ -31,7 +36,7 @@ def fit_experts(
     inference: Spec | None = None,
     names: Sequence[str] | None = None,
 ) -> FewShotExperts:
-    """`settings` change the defaults of the model's kind, and `inference` its inference."""
+    """Fit to raw samples. `settings` and `inference` hold changes to the kind's defaults."""
     samples, _ = build(inputs, Inputs).check(x)
     labels = check_labels(y, len(samples))
     with torch.inference_mode(False), torch.no_grad():
@@ -45,12 +50,14 @@ def fit_experts(
 
 
 def _blank(inputs: Spec, settings: Spec, inference: Spec) -> FewShotExperts:
+    """A model of the kind that suits these inputs, with no examples yet."""
     if inputs["part"] not in _BY_INPUTS:
         raise InputError("Few-shot experts take whole images or sequences, not EGEM's views.")
-    spec = {"part": _BY_INPUTS[inputs["part"]], "inputs": inputs, "settings": settings}
+    name, kind = _BY_INPUTS[inputs["part"]]
+    spec = {"part": name, "inputs": inputs, "settings": settings}
     spec |= {"classes": [], "names": [], "features": {}, "inference": {}}
     spec["asked"] = {"settings": settings, "inference": inference}
-    return storage.create(spec, FewShotExperts).eval().requires_grad_(False)  # type: ignore[type-abstract]
+    return storage.create(spec, kind).eval().requires_grad_(False)
 
 
 def _fitted(

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _SHARED = 0.5  # the spread that the log precisions have in common, under their prior
-_STEPS = 25
+_STEPS, _CLOSE = 25, 1e-3  # the most steps, and the size of a step that counts as none
 
 
 def fitted_factors(energies: Tensor, truth: Tensor, spread: float) -> tuple[Tensor, float]:
@@ -24,6 +24,9 @@ def fitted_factors(energies: Tensor, truth: Tensor, spread: float) -> tuple[Tens
         gradient = centred[torch.arange(len(truth)), truth].sum(0) + prior @ logs
         curvature = (probabilities * centred).flatten(0, 1).T @ centred.flatten(0, 1) + prior
         step = torch.linalg.solve(curvature, gradient)
-        logs -= 0.5 * step / step.abs().max().clamp(min=1)
+        size = step.abs().max().item()
+        logs -= 0.5 * step / max(size, 1)
+        if size < _CLOSE:
+            break
     loss = functional.cross_entropy(-energies @ logs.exp(), truth, reduction="sum")
     return logs.exp().float(), (loss + logs @ prior @ logs / 2).item()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn import functional
 
 from pplightning.inference import (
     Account,
@@ -23,6 +23,7 @@ from pplightning.inference import (
 from pplightning.inference.priors import Normal
 from pplightning.inference.solvers import GaussNewton
 from pplightning.inference.starts import Bank
+from pplightning.methods.fewshot.grouping import best_members, members
 from pplightning.registry import register
 
 
@@ -53,12 +54,15 @@ def aligner(
 
 
 class Template(Term):
-    """log min_w wᵀ G w, over weights w on a class's `refined` best examples that sum to 1.
+    """A class predicts the input as a weighted mean of its `refined` best examples, each deformed.
 
-    G holds the products of the deformed examples' whitened errors, scaled by `overlap` off the
-    diagonal. Each one's ‖θ‖² + `floor` is added on it. The logarithm is what a Gaussian's energy
-    becomes when its precision is solved for. The examples and their first θ come from a bank of
-    `draws` predictions each. The latents are (sample, class, example, ...).
+    The energy is log min_w wᵀ G w, over weights w that sum to 1. G holds the products of the
+    examples' whitened errors, times `overlap` off the diagonal. Each example's ‖θ‖² + `floor` is
+    added on the diagonal, where θ is its deformation. The logarithm is what a Gaussian's energy
+    becomes when its precision is solved for.
+
+    A bank of `draws` deformations of each example picks the best examples and their first θ. The
+    latents are θ and "exemplar", the examples' numbers. Both lead with (sample, class, example).
 
     Errors are measured on a small `view` of the input. The account redraws the explanation at full
     size, by the deformations `redrawn` if those differ.
@@ -80,36 +84,35 @@ class Template(Term):
     ) -> None:
         super().__init__()
         viewed = torch.cat([view(Observation(some)).values for some in exemplars.split(256)])
-        self.single = aligner(viewed, likelihood, deformations).objective
+        self.single = aligner(viewed, likelihood, deformations).objective  # of one example alone
         self.full_size = Reconstruction(Exemplars(exemplars), likelihood, redrawn or deformations)
-        self.view, self.bank, self.overlap, self.floor = view, Bank(draws), overlap, floor
-        groups = list(owners.argsort(stable=True).split(owners.bincount().tolist()))
-        self.members = pad_sequence(groups, True, -1)  # (class, example), padded with −1
+        self.view, self.bank, self.floor = view, Bank(draws), floor
+        self.members = members(owners)
         self.refined = min(refined, self.members.shape[1])
+        self.correlation = viewed.new_full((self.refined,) * 2, overlap).fill_diagonal_(1)
 
     def _viewed(self, observed: Observation) -> Observation:
         return observed.once(self, lambda: self.view(observed))
 
-    def _matches(self, state: State, observed: Observation) -> tuple[Tensor, Tensor, Tensor]:
-        """Each class's examples, their energies in the bank, and every example's best draw."""
-        view = self._viewed(observed)
-        energies, draws = view.once(self.bank, lambda: self.bank.match(self.single, view))
-        members = self.members[state.hypotheses]
-        found = energies.gather(1, members.clamp(min=0).flatten(1)).view(members.shape)
-        return members, found.where(members >= 0, torch.inf), draws
+    def _matches(self, observed: Observation) -> tuple[Tensor, Tensor]:
+        """The bank's energies (sample, class, example), padded with ∞, and its best draws."""
+
+        def matched() -> tuple[Tensor, Tensor]:
+            energies, draws = self.bank.match(self.single, self._viewed(observed))
+            return functional.pad(energies, (0, 1), value=torch.inf)[:, self.members], draws
+
+        return observed.once(self.bank, matched)
 
     def initial(self, state: State, observed: Observation) -> dict[str, Tensor]:
-        members, energies, draws = self._matches(state, observed)
-        energies, order = energies.topk(self.refined, largest=False)
-        # A small class repeats its best example.
-        chosen = members.gather(2, order.where(energies.isfinite(), order[..., :1]))
+        energies, draws = self._matches(observed)
+        chosen = best_members(energies, self.members, self.refined)
+        chosen = chosen.take_along_dim(state.hypotheses[..., None], 1)
         found = self.bank.state(chosen.flatten(1), draws).latents
-        return {k: v.unflatten(1, chosen.shape[1:]) for k, v in found.items()} | {
-            "exemplar": chosen
-        }
+        return {k: v.view(*chosen.shape, -1) for k, v in found.items()} | {"exemplar": chosen}
 
     def estimate(self, state: State, observed: Observation) -> Tensor:
-        return (2 * self._matches(state, observed)[1].amin(2) + self.floor).log()
+        lowest = self._matches(observed)[0].amin(2).gather(1, state.hypotheses)
+        return lowest.mul_(2).add_(self.floor).log_()
 
     def _singly(self, state: State) -> State:
         """The same latents, with a hypothesis for each example."""
@@ -117,46 +120,55 @@ class Template(Term):
         return State(state.latents["exemplar"].flatten(1), latents)
 
     def predict(self, state: State, observed: Observation) -> Tensor:
-        """Of the view, by each example: (sample, class × example, *view)."""
+        """Each deformed example's prediction of the view: (sample, class × example, *view)."""
         view = self._viewed(observed)
         return state.once(self, lambda: self.single.predict(self._singly(state), view))
 
     def stepped(self, block: str, state: State, observed: Observation) -> Tensor:
+        """The block after one Gauss-Newton step of each example on its own."""
         singly, prediction = self._singly(state), self.predict(state, observed)
         value = GaussNewton().solve(block, self.single, singly, self._viewed(observed), prediction)
         return value.view(state.latents[block].shape)
 
     def _mixture(self, state: State, observed: Observation) -> tuple[Tensor, Tensor]:
         """The energy (sample, class) and the weights (sample, class, example), in closed form."""
-        view, shape = self._viewed(observed), state.latents["exemplar"].shape
-        errors = self.single.likelihood.whiten(view.error(self.predict(state, observed)), view)
-        errors = errors.unflatten(1, shape[1:])
-        gram = self.overlap * (errors @ errors.mT)
-        own = (1 - self.overlap) * torch.linalg.vector_norm(errors, dim=3).square() + self.floor
-        for part in self.single.deformations:
-            own = own + state.latents[part.block].square().sum(3)
-        gram.diagonal(dim1=2, dim2=3).add_(own)
-        weights = torch.linalg.solve_ex(gram, torch.ones_like(own)[..., None]).result[..., 0]
-        total = weights.sum(2, keepdim=True)
-        return -total[..., 0].log(), weights / total
+
+        def solved() -> tuple[Tensor, Tensor]:
+            view, shape = self._viewed(observed), state.latents["exemplar"].shape
+            errors = self.single.likelihood.whiten(view.error(self.predict(state, observed)), view)
+            errors = errors.view(*shape, -1)
+            gram = (errors @ errors.mT).mul_(self.correlation)
+            diagonal = gram.diagonal(dim1=2, dim2=3).add_(self.floor)
+            for part in self.single.deformations:
+                diagonal += state.latents[part.block].square().sum(3)
+            weights = torch.linalg.solve_ex(gram, gram.new_ones(*shape, 1)).result[..., 0]
+            total = weights.sum(2)
+            return -total.log(), weights / total[..., None]
+
+        return state.once((self, "mixture"), solved)
+
+    def _mixed(self, each: Tensor, state: State, observed: Observation) -> Tensor:
+        """The weighted means of (sample, class × example, ...): (sample, class, ...)."""
+        weights = self._mixture(state, observed)[1]
+        means = weights[:, :, None] @ each.reshape(*weights.shape, -1)
+        return means.view(*weights.shape[:2], *each.shape[2:])
 
     def energy(self, state: State, observed: Observation) -> Tensor:
         return self._mixture(state, observed)[0]
 
     def placed(self, prediction: Tensor, observed: Observation) -> Tensor:
-        """A prediction in the exemplars' layout, in the input's."""
+        """A prediction, moved to where the input lies if the exemplars were cut out of theirs."""
         return prediction
 
-    def mixed(self, state: State, observed: Observation) -> Tensor:
-        """Each class's explanation of the view: (sample, class, *view)."""
-        weights = self._mixture(state, observed)[1]
-        each = self.predict(state, observed).unflatten(1, weights.shape[1:])
-        return torch.einsum("sce,sce...->sc...", weights, each)
+    def view_error(self, state: State, observed: Observation) -> Tensor:
+        """What each class's mixture leaves unexplained of the view: (sample, class, *view)."""
+        mixed = self._mixed(self.predict(state, observed), state, observed)
+        return self._viewed(observed).error(mixed)
 
     def account(self, state: State, observed: Observation) -> Account:
         weights = self._mixture(state, observed)[1]
-        each = self.full_size.predict(self._singly(state), observed).unflatten(1, weights.shape[1:])
-        prediction = self.placed(torch.einsum("sce,sce...->sc...", weights, each), observed)
+        each = self.full_size.predict(self._singly(state), observed)
+        prediction = self.placed(self._mixed(each, state, observed), observed)
         error = observed.error(prediction)
         # Each explanation's precision is inferred from its own errors.
         variance = observed.total(error.square()) / observed.count() + 1e-6

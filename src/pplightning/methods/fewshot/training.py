@@ -8,7 +8,7 @@ from pplightning.errors import InputError
 from pplightning.inputs.base import Inputs
 from pplightning.methods.fewshot.classifier import FewShotExperts
 from pplightning.methods.fewshot.fitting import HeldOut
-from pplightning.methods.fewshot.images import ImageExperts
+from pplightning.methods.fewshot.images.experts import ImageExperts
 from pplightning.methods.fewshot.kinds import fit_experts
 from pplightning.models.abilities import Spots
 from pplightning.models.stored import Stored
@@ -78,7 +78,7 @@ class FewShot(DirectModel):
         by_class = ", ".join(f"{rows[c][0]} {rows[c][2]}" for c in weakest)
         lead = "Held out and right" if len(classes) <= 10 else "The weakest classes when held out"
         findings.notes.append(f"{lead}: {by_class}. That covers {tried.sum():,} examples.")
-        if len(lone := classes[tried == 0]):
+        if len(lone := classes[model.owners.bincount().cpu().numpy() == 1]):
             findings.notes.append(
                 f"One example cannot be held out, so that score says nothing of "
                 f"{', '.join(map(str, lone[:10]))}. Such a class may seldom be predicted."

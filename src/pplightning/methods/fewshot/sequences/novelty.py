@@ -10,11 +10,12 @@ from torch import Tensor
 
 from pplightning.inference import Observation
 from pplightning.inputs.sequences import resampled
-from pplightning.methods.fewshot.filter_contests import contests
-from pplightning.methods.fewshot.framing import level_and_size
+from pplightning.methods.fewshot.sequences.filter_contests import contests
+from pplightning.methods.fewshot.sequences.framing import level_and_size
 
-_EXAMPLES, _NOISES = 2048, 16  # that an input is compared with, at most
-_SMALLEST = 2  # times smaller than every example that an input may be, at no cost
+_EXAMPLES = 2048  # the most examples that an input is compared with
+_NOISES = 16  # samples of white noise that it is compared with too
+_SMALLEST = 2  # an input may be this many times smaller than every example, at no cost
 
 
 class Novelty:
@@ -41,7 +42,7 @@ class Novelty:
 
 
 def _patterns(values: Tensor) -> Tensor:
-    """Of the shape alone, since a stroke is no stranger for being drawn elsewhere."""
+    """The statistics of the shape alone, since a stroke that is drawn elsewhere is not novel."""
     level, size = level_and_size(values)
     return contests((values - level) / size)
 

@@ -3,23 +3,26 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor
-from torch.nn import functional
 
 from pplightning.inference import Account, Observation, State, Term
+from pplightning.methods.fewshot.grouping import class_means
 
-_TINY = 1e-6  # the least size; the examples' is about 1
-_LEVELS, _SIZES = 0.5, 0.5  # the most that is kept: a spread of levels, and a power of the size
+_TINY = 1e-6  # the least size of a sequence, where the examples' is about 1
+_LEVELS = 0.5  # the largest spread that the levels of framed sequences may have
+_SIZES = 0.5  # the largest power of its own size that a framed sequence may keep
 
 
 def level_and_size(values: Tensor) -> tuple[Tensor, Tensor]:
     """Each channel's mean (sample, channel, 1), and the spread about them (sample, 1, 1)."""
     level = values.mean(2, keepdim=True)
-    return level, (values - level).square().mean((1, 2), keepdim=True).sqrt().clamp(min=_TINY)
+    norm = torch.linalg.vector_norm(values - level, dim=(1, 2), keepdim=True)
+    return level, norm.div_(values.shape[1:].numel() ** 0.5).clamp_(min=_TINY)
 
 
 def bridged(observed: Observation) -> Tensor:
-    """The values, with straight lines across the gaps, which the engine has blanked."""
+    """The values with straight lines across their gaps. The engine zeroes gaps in `values`."""
     return observed.features.get("bridged", observed.values)
 
 
@@ -29,28 +32,27 @@ class _Range:
 
     centre: Tensor
     reach: Tensor  # the examples' largest deviation
-    kept: Tensor
+    kept: Tensor  # from 0 to 1
 
     @classmethod
     def of(cls, values: Tensor, owners: Tensor) -> Self:
         """Keeps the share of the variance that lies between classes, under a prior at one half."""
         deviations = values - values.mean(0)
-        members = functional.one_hot(owners).to(values)
-        means = members.T @ deviations.flatten(1) / members.sum(0)[:, None]
+        means = class_means(deviations, owners)
         whole = deviations.square().sum(0) / max(1, len(values) - 1) + _TINY**2
-        within = (deviations - means[owners, :, None]).square().sum(0) / whole
+        within = (deviations - means[owners]).square().sum(0) / whole
         kept = 1 - (within + 0.5) / (len(values) - len(means) + 1)
         return cls(values.mean(0), deviations.norm(dim=1).amax(), kept.clamp(min=0))
 
     def deviation(self, values: Tensor) -> Tensor:
-        """What is kept. Beyond the examples' reach it stops growing, and then falls to nothing.
+        """What is kept of it. Beyond the examples' reach it stops growing, and then falls to 0.
 
         This is how a heavy-tailed prior acts: a value far from every class says nothing of any.
         """
         deviations = values - self.centre
-        distance = deviations.norm(dim=1, keepdim=True)
-        limit = (2.5 * self.reach - distance).clamp(min=0).minimum(self.reach)
-        return self.kept * deviations * (limit / distance.clamp(min=_TINY)).clamp(max=1)
+        distance = torch.linalg.vector_norm(deviations, dim=1, keepdim=True).clamp_(min=_TINY)
+        limit = torch.sub(distance, self.reach, alpha=2.5).neg_().relu_().minimum(self.reach)
+        return deviations.mul_(self.kept).mul_(limit.div_(distance).clamp_(max=1))
 
 
 class Framing:
@@ -65,13 +67,14 @@ class Framing:
     def _map(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The gain and the offset that frame each sample."""
         level, size = level_and_size(values)
-        kept = (_SIZES * self.sizes.deviation(size.log())).exp()
-        return kept / size, self.levels.deviation(level) / (self.unit * kept) - level * kept / size
+        kept = self.sizes.deviation(size.log()).mul_(_SIZES).exp_()
+        gain, offset = kept / size, self.levels.deviation(level).div_(self.unit * kept)
+        return gain, offset.addcmul_(level, gain, value=-1)
 
     def __call__(self, observed: Observation) -> Observation:
         def framed() -> Observation:
             gain, offset = self._map(bridged(observed))
-            return Observation(bridged(observed) * gain + offset, observed.mask)
+            return Observation(torch.addcmul(offset, bridged(observed), gain), observed.mask)
 
         return observed.once(self, framed)
 

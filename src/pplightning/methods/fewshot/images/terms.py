@@ -13,6 +13,7 @@ from pplightning.inference.filters import blurred, constant, moved, places, unit
 from pplightning.inputs.ink import border
 from pplightning.inputs.symbols import inverted, sampled
 from pplightning.methods.fewshot.class_term import ClassTerm
+from pplightning.methods.fewshot.grouping import class_means
 from pplightning.methods.fewshot.template import Template
 
 VIEW = 18  # pixels a side
@@ -69,12 +70,8 @@ class ImageTemplate(Template):
         self.turns, self.gathering = turns, gathering
 
     def energy(self, state: State, observed: Observation) -> Tensor:
-        energy, weights = self._mixture(state, observed)
-        errors = self._viewed(observed).error(self.predict(state, observed))
-        mixed = (weights[:, :, None] @ errors.view(*weights.shape, -1)).view(
-            *energy.shape, -1, VIEW, VIEW
-        )
-        local = functional.avg_pool2d(mixed.square().sum(2), 3, 1, 1).flatten(2) + 1e-7
+        energy, error = super().energy(state, observed), self.view_error(state, observed)
+        local = functional.avg_pool2d(error.square().sum(2), 3, 1, 1).flatten(2) + 1e-7
         unevenness = local.square().mean(2) / local.mean(2).square()
         return energy + self.gathering * unevenness.log()
 
@@ -94,7 +91,7 @@ class ImageTemplate(Template):
         return replace(account, examples=account.examples // self.turns)
 
 
-class Framing(ClassTerm):
+class Placement(ClassTerm):
     """log(1 + d²), for d a symbol's distance from a class's usual `place` or `size` on the page.
 
     d is in standard deviations within a class. The tail is heavy, so a symbol far from where any
@@ -104,8 +101,8 @@ class Framing(ClassTerm):
     def __init__(self, measure: str, examples: Observation, owners: Tensor) -> None:
         super().__init__()
         self.measure = measure
-        values, members = self._measured(examples), functional.one_hot(owners).T.float()
-        self.means = members @ values / members.sum(1, keepdim=True)
+        values = self._measured(examples)
+        self.means = class_means(values, owners)
         self.variance = (values - self.means[owners]).square().mean(0) + _LEAST_SPREAD**2
 
     def _measured(self, observed: Observation) -> Tensor:

@@ -19,8 +19,10 @@ from pplightning.networks.lanes import LANES, fma, load, product_tile, splat, st
 from pplightning.networks.threads import available_threads, run_on_threads
 
 FILTERS, TAPS = 8, 9  # in one contest; a block holds `LANES` contests of one scale
-_MIXED = 8  # channels that a contest adds up, at most
-_SAMPLES = 16  # that a thread takes at a time
+_MIXED = 8  # the most channels that a contest adds up
+_SAMPLES = 16  # a thread takes this many at a time
+# Responses that differ by less are equal. Otherwise rounding would decide on a flat stretch.
+_TIE = 1e-5
 _respond = product_tile(FILTERS, transposed=False)
 
 
@@ -55,6 +57,7 @@ def contests(values: Tensor, repeats: int = 1) -> Tensor:
 
 @constant
 def _weights(which: int, channels: int, steps: int, repeats: int) -> Tensor:
+    """The mixes (1) or the filters (2) of `blocks`, on a device."""
     return torch.from_numpy(blocks(channels, steps, repeats)[which])
 
 
@@ -71,7 +74,7 @@ def convolved(values: Tensor, repeats: int) -> Tensor:
             smooth, taps.transpose(0, 2).reshape(-1, 1, TAPS), dilation=spacing, groups=LANES
         )
         z = z.unflatten(1, (LANES, FILTERS))
-        won, lost = z.clamp(min=0) * (z == z.amax(2, True)), z == z.amin(2, True)
+        won, lost = z * ((z == z.amax(2, True)) & (z > _TIE)), z <= z.amin(2, True) + _TIE
         found.append(torch.cat([won.sum(3), lost.sum(3)], 2).mT)
     return torch.stack(found, 1)
 
@@ -103,7 +106,9 @@ def _compete(
     room: np.ndarray,
     found: np.ndarray,
 ) -> None:
+    """For each block: mix the channels, smooth by a running mean, then hold a contest a step."""
     steps, zero, one = x.shape[2], splat(np.float32(0)), splat(np.float32(1))
+    tie = splat(np.float32(_TIE))
     start, mixed, smooth, responses = 3 * steps // 2, room[0], room[1], room[2]
     for sample in range(len(x)):
         for block in range(len(kinds)):
@@ -131,7 +136,7 @@ def _compete(
                     z = load(responses, k)
                     highest = where_above(z, highest, z, highest)
                     lowest = where_above(lowest, z, z, lowest)
-                won = where_above(highest, zero, highest, zero)
+                won, lowest = where_above(highest, tie, highest, zero), lowest + tie
                 for k in range(FILTERS):
                     z, losses = load(responses, k), load(sums, FILTERS + k)
                     store(sums, k, load(sums, k) + where_above(highest, z, zero, won))

@@ -15,10 +15,10 @@ from pplightning.inputs.images import ImageInputs, at_most
 from pplightning.inputs.ink import background
 from pplightning.inputs.symbols import SIDE, SymbolInputs, are_symbols, sampled
 from pplightning.methods.fewshot.classifier import FewShotExperts
-from pplightning.methods.fewshot.image_terms import (
+from pplightning.methods.fewshot.images.terms import (
     VIEW,
-    Framing,
     ImageTemplate,
+    Placement,
     rounded,
     smoothness,
     softened,
@@ -130,7 +130,7 @@ class ImageExperts(FewShotExperts):
     def terms(self) -> dict[str, Term]:
         terms: dict[str, Term] = {"template": self._template()}
         for measure in ("place", "size") if self.framed else ():
-            terms[measure] = Framing(measure, self.examples, self.owners)
+            terms[measure] = Placement(measure, self.examples, self.owners)
         return terms
 
     def _template(self) -> ImageTemplate:

@@ -16,8 +16,8 @@ from pplightning.inference.belief import concatenate
 from pplightning.inputs.base import Samples
 from pplightning.inputs.photos import PhotoInputs, suitable_side, unpacked
 from pplightning.inputs.symbols import sampled
-from pplightning.methods.fewshot import images
-from pplightning.methods.fewshot.photo_terms import Share, patch_errors, whitening
+from pplightning.methods.fewshot.images import experts as images
+from pplightning.methods.fewshot.photos.terms import Share, patch_errors, whitening
 from pplightning.networks.backbone import PATCH, Backbone
 from pplightning.registry import Spec, register
 from pplightning.report.content import Look, Picture

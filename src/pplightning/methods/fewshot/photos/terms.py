@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from pplightning.inference import Account, Observation, State
 from pplightning.methods.fewshot.class_term import ClassTerm
+from pplightning.methods.fewshot.grouping import best_members, class_means, members
 
 _NAMED = 3  # examples that an account names
 _AT_ONCE = 32  # examples whose patches are compared at a time
@@ -40,8 +40,7 @@ class Share(ClassTerm):
         gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-6)
         belongs = functional.one_hot(owners.repeat_interleave(stored.shape[1])).float()
         self.weights = centred.T @ torch.linalg.solve(gram, belongs)
-        groups = list(owners.argsort(stable=True).split(owners.bincount().tolist()))
-        self.members = pad_sequence(groups, True, -1)  # (class, example), padded with −1
+        self.members = members(owners)
 
     def _described(self, values: Tensor) -> Tensor:
         return functional.normalize(self.whiten(values.float()).flatten(1), dim=1)
@@ -58,11 +57,8 @@ class Share(ClassTerm):
         return functional.pad(cosines, (0, 1), value=-torch.inf)[:, self.members]
 
     def account(self, state: State, observed: Observation) -> Account:
-        likeness = self._likeness(observed)
-        cosines, order = likeness.topk(min(_NAMED, likeness.shape[2]))
-        # A small class repeats its best example.
-        order = order.where(cosines.isfinite(), order[..., :1])
-        best = self.members.expand(len(observed), -1, -1).gather(2, order)
+        named = min(_NAMED, self.members.shape[1])
+        best = best_members(-self._likeness(observed), self.members, named)
         slots, error = state.hypotheses[..., None], None
         if (stored := observed.features[self.feature]).ndim == 4:
             cells = (self._input(observed) - self.mean).view(stored[:, 0].shape)
@@ -78,9 +74,8 @@ def whitening(layouts: Tensor, owners: Tensor) -> Callable[[Tensor], Tensor]:
     of the variation between classes is counted too, since one example a class has no other.
     """
     layouts = layouts.float()
-    mean, counts = layouts.mean((0, 1)), owners.bincount().view(-1, 1, 1)
-    totals = layouts.new_zeros(len(counts), *mean.shape).index_add(0, owners, layouts.mean(1))
-    residuals = (layouts - mean.lerp(totals / counts, 0.7)[owners, None]).flatten(0, 2)
+    mean, means = layouts.mean((0, 1)), class_means(layouts.mean(1), owners)
+    residuals = (layouts - mean.lerp(means, 0.7)[owners, None]).flatten(0, 2)
     covariance = residuals.T @ residuals / len(residuals)
     covariance.diagonal().add_(0.3 * covariance.diagonal().mean() + 1e-6)
     factor = torch.linalg.cholesky(torch.linalg.inv(covariance.cpu().double())).to(mean)

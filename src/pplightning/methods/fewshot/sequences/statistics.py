@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from pplightning.inference import Account, Observation, State
 from pplightning.methods.fewshot.class_term import ClassTerm
-from pplightning.methods.fewshot.fitting import kept
+from pplightning.methods.fewshot.grouping import class_means, kept
 
 _EXAMPLES = 2048  # at most, since the regression's time grows with their cube
 _FLOOR = 0.1  # added to each statistic's variance within classes
-_RIDGE = 0.03  # where the examples lie about 1 from their centre
+_RIDGE = 0.03  # for examples that are scaled to lie about 1 from their centre
 _STRETCHES, _PIECES = 8, 64  # the most that an account cuts a channel, and a sample, into
 
 
@@ -37,37 +37,37 @@ class Statistics(ClassTerm):
         self.numbers = owners.new_tensor(kept(owners.cpu().numpy(), max(1, _EXAMPLES // classes)))
         self.describe, self.bend, self.owners = describe, bend, owners[self.numbers]
         found = describe(exemplars[self.numbers])
-        members = functional.one_hot(self.owners).to(found)
-        averages = (members / members.sum(0)).T
 
         self.centre = found.mean(0)
-        spread = (found - self.centre).square().mean(0).sqrt()
-        self.scale = 1 / (spread + 1e-5)
-        squashed = ((found - self.centre) * self.scale).tanh()
-        within = (squashed - members @ (averages @ squashed)).square().sum(0)
+        found = found - self.centre
+        self.scale = 1 / ((found * found).mean(0).sqrt() + 1e-5)
+        squashed = found.mul_(self.scale).tanh_()
+        within = (squashed - class_means(squashed, self.owners)[self.owners]).square_().sum(0)
         self.weights = 1 / (within / max(1, len(found) - classes) + _FLOOR)
-        self.weights /= (squashed * self.weights).square().sum(1).mean().sqrt().clamp(min=1)
-        self.stored = squashed * self.weights
-        self.norms = self.stored.square().sum(1)
+        weighted = squashed.mul_(self.weights)
+        norms = torch.linalg.vector_norm(weighted, dim=1)
+        size = norms.square().mean().sqrt().clamp(min=1)
+        self.weights /= size
+        self.stored, self.norms = weighted.div_(size).T, (norms / size).square()
 
-        gram = self._kernel(self.stored).cpu().double()  # not every device has float64
+        gram = self._kernel(weighted).cpu().double() / bend  # not every device has float64
         gram += 1 / bend + _RIDGE * torch.eye(len(gram))
-        targets = members.cpu().double() - 1 / classes
-        shares = torch.linalg.solve(gram, targets)
-        self.shares, self.base = shares.to(found), (shares.sum(0) / bend).to(found)
+        targets = functional.one_hot(self.owners.cpu()).double() - 1 / classes
+        costs = torch.linalg.solve(gram, targets) / -bend
+        self.costs, self.base = costs.to(found), costs.sum(0).to(found)
 
     def _kernel(self, weighted: Tensor) -> Tensor:
-        """(sample, example), less its constant 1 / bend, which would cost precision."""
-        apart = torch.addmm(self.norms, weighted, self.stored.T, alpha=-2)
-        apart += torch.linalg.vector_norm(weighted, dim=1, keepdim=True).square()
-        return torch.expm1(apart * (-self.bend / 2)) / self.bend
+        """exp(−bend · d² / 2) − 1: (sample, example). With the 1, float32 would lose the detail."""
+        own = torch.linalg.vector_norm(weighted, dim=1, keepdim=True)
+        norms = torch.addcmul(self.norms, own, own)
+        return norms.addmm_(weighted, self.stored, beta=-self.bend / 2, alpha=self.bend).expm1_()
 
     def _likeness(self, values: Tensor) -> Tensor:
         found = self.describe(values) - self.centre
         return self._kernel(found.mul_(self.scale).tanh_().mul_(self.weights))
 
     def _energies(self, likeness: Tensor) -> Tensor:
-        return -(likeness @ self.shares + self.base)
+        return torch.addmm(self.base, likeness, self.costs)
 
     def energies(self, observed: Observation) -> Tensor:
         """A line across a gap has the wrong statistics, so they count less the more is missing."""
@@ -77,9 +77,10 @@ class Statistics(ClassTerm):
         return energies * observed.mask.float().mean((1, 2))[:, None] ** 4
 
     def account(self, state: State, observed: Observation) -> Account:
-        """A piece's squared error is the energy that it costs a class, over what it costs the best.
+        """Where the evidence lies, found by flattening each stretch of each channel in turn.
 
-        That is found by flattening each stretch of each channel in turn.
+        A stretch's squared error is the energy that it adds to a class, less the least that it adds
+        to any class.
         """
         x, likeness = observed.values, self._likeness(observed.values)
         channels, steps = x.shape[1:]

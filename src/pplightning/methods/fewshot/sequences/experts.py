@@ -1,4 +1,4 @@
-"""Few-shot experts of sequences."""
+"""The few-shot model of sequences: its settings, its terms, and the noise that they expect."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,19 +12,26 @@ from torch import Tensor
 from pplightning.inference import Deformation, Observation, Solution, State, Term
 from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.filters import constant
+from pplightning.inference.free_energy import total
 from pplightning.inference.likelihoods import CorrelatedGaussian
+from pplightning.inference.shortlist import Shortlist
 from pplightning.inputs.sequences import SequenceInputs, resampler
-from pplightning.methods.fewshot.duration import Duration
-from pplightning.methods.fewshot.framing import Framed, Framing
-from pplightning.methods.fewshot.motifs import Motifs
-from pplightning.methods.fewshot.quantiles import quantiles
+from pplightning.methods.fewshot.grouping import groups
+from pplightning.methods.fewshot.sequences.duration import Duration
+from pplightning.methods.fewshot.sequences.framing import Framed, Framing
+from pplightning.methods.fewshot.sequences.motifs import Motifs
+from pplightning.methods.fewshot.sequences.quantiles import quantiles
+from pplightning.methods.fewshot.sequences.statistics import Statistics
 from pplightning.methods.fewshot.spotting.experts import Spotting
-from pplightning.methods.fewshot.statistics import Statistics
 from pplightning.methods.fewshot.template import Template, aligner
+from pplightning.models.classifier import Readout
 from pplightning.registry import Spec, register
 
-_SIBLINGS = 8
+_SIBLINGS = 8  # of its class's nearest examples that each is aligned with, to estimate the noise
+_PAIRS = 4096  # the most alignments for that
+_MOTIF_EXAMPLES = 32  # the most examples a class whose windows are kept
 _STRICTEST, _LAXEST = -3.5, -2.4  # thresholds of the unknown score, with one example a class
+_DECISIVE = 1.25  # a lead that inference does not overturn, over the precisions that it refines
 
 
 @dataclass(frozen=True)
@@ -32,14 +39,15 @@ class Settings:
     """The same for every data set. A weight or spread of 0 removes its part."""
 
     warp: float = 1.0  # the time warp's prior spread, relative to the usual 9% of the length
-    cosines: int = 3  # of the time warp
+    cosines: int = 3  # how many the time warp is a sum of
     channel_map: float = 0.0  # the spread of a linear map of the channels
     steps: int = 2
-    bank: int = 2048  # stored predictions a class, at most
+    bank: int = 2048  # the most warped examples that are stored for a class
     survivors: int = 2  # classes that are refined
-    refined: int = 3  # exemplars in each of them
-    overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
-    template: float = 2.5  # the usual precisions; these two are halved for a single channel
+    refined: int = 3  # examples in each of them
+    overlap: float = 0.8  # how far the errors of a class's examples count as correlated
+    # The terms' usual precisions. The first two are halved for a single channel.
+    template: float = 2.5
     motifs: float = 1.4
     patterns: float = 2.6
     quantiles: float = 1.5
@@ -55,6 +63,16 @@ def _coarse_steps(channels: int, steps: int) -> int:
 @constant
 def _resampling(length: int, steps: int) -> Tensor:
     return torch.tensor(resampler(length, steps))
+
+
+def _view(observed: Observation, steps: int) -> Observation:
+    """Shrunk to this many steps. One counts as observed if half of what it covers was."""
+    down = _resampling(observed.values, observed.values.shape[2], steps)
+    if observed.mask is None:
+        return Observation(observed.values @ down)
+    share = observed.mask.float() @ down
+    enough = share.amax((1, 2), keepdim=True).clamp(max=0.5)
+    return Observation(observed.values @ down, share >= enough)
 
 
 @register("sequence_experts")
@@ -93,7 +111,7 @@ class SequenceExperts(Spotting):
         return replace(observed, features=observed.features | {"bridged": observed.values})
 
     def from_format_1(self, exemplars: Tensor) -> Observation:
-        """Each was divided by (its mean square + 0.01)^¼, and its length was not kept."""
+        """Format 1 divided each example by (its mean square + 0.01)^¼, and kept no length."""
         after = exemplars.square().mean((1, 2), keepdim=True)
         before = after * (after + (after.square() + 0.04).sqrt()) / 2
         lengths = {"length": exemplars.new_zeros(len(exemplars))}
@@ -105,8 +123,12 @@ class SequenceExperts(Spotting):
 
     def _framed(self) -> tuple[Framing, Tensor]:
         """The framing that the examples call for, and the examples under it."""
-        framing = Framing(self.exemplars, self.owners)
-        return framing, framing(self.examples).values
+
+        def framed() -> tuple[Framing, Tensor]:
+            framing = Framing(self.exemplars, self.owners)
+            return framing, framing(self.examples).values
+
+        return self.of_examples("framed", framed)
 
     def _deformations(self) -> list[Deformation]:
         settings = self.settings
@@ -119,59 +141,92 @@ class SequenceExperts(Spotting):
         }
         return {"blocks": blocks, "shortlist": self.settings.survivors}
 
-    def _view(self, observed: Observation) -> Observation:
-        down = _resampling(observed.values, self.inputs.shape[1], self.coarse)
-        if observed.mask is None:
-            return Observation(observed.values @ down)
-        share = observed.mask.float() @ down
-        enough = share.amax((1, 2), keepdim=True).clamp(max=0.5)
-        return Observation(observed.values @ down, share >= enough)
-
     def terms(self) -> dict[str, Term]:
-        from pplightning.methods.fewshot.filter_contests import contests  # Numba is slow to import
-
-        settings, (framing, exemplars) = self.settings, self._framed()
-        groups = [exemplars[self.owners == c] for c in range(len(self.classes))]
         level, floor = 1 / (1 + 3 * self.drift.item()), 0.04 * self.noise.item() ** 2
-        template = Template(
-            exemplars,
-            self.owners,
-            self._view,
-            CorrelatedGaussian(self.covariance),
-            self._deformations(),
-            draws=max(1, min(1 + max(32, self.coarse), settings.bank // self.shots)),
-            refined=settings.refined,
-            overlap=settings.overlap,
-            floor=1,
-        )
+        framing = self._framed()[0]
+        motifs = Motifs(self.of_examples("by class", self._by_class), level, floor)
+        refined = {"template": Framed(self._template(), framing), "motifs": Framed(motifs, framing)}
+        return refined | self.of_examples("summaries", self._summaries)
+
+    def _template(self) -> Template:
+        def made() -> Template:
+            return Template(
+                self._framed()[1],
+                self.owners,
+                partial(_view, steps=self.coarse),
+                CorrelatedGaussian(self.covariance),
+                self._deformations(),
+                draws=max(1, min(1 + max(32, self.coarse), self.settings.bank // self.shots)),
+                refined=self.settings.refined,
+                overlap=self.settings.overlap,
+                floor=1,
+            )
+
+        return self.derived("template", made)
+
+    def _by_class(self) -> Tensor:
+        """The framed examples as (class, example, channel, time). A small class repeats some."""
+        some = [own[:: -(-len(own) // _MOTIF_EXAMPLES)] for own in groups(self.owners)]
+        places = torch.arange(max(map(len, some)), device=self.device)
+        return self._framed()[1][torch.stack([own[places % len(own)] for own in some])]
+
+    def _summaries(self) -> dict[str, Term]:
+        """The terms that have no latent, and score every class at once."""
+        # Numba is slow to import.
+        from pplightning.methods.fewshot.sequences.filter_contests import contests
+
+        framing, exemplars = self._framed()
         # More examples bear more filters, and a less linear use of them.
         patterns = partial(contests, repeats=min(3, 1 + self.shots // 8))
         bend = 0.3 * self.shots / (self.shots + 12)
-        terms = {
-            "template": template,
-            "motifs": Motifs(groups, level, floor),
-            "patterns": Statistics(patterns, exemplars, self.owners, bend),
-            "quantiles": Statistics(quantiles, exemplars, self.owners, 0.5),
+        return {
+            "patterns": Framed(Statistics(patterns, exemplars, self.owners, bend), framing),
+            "quantiles": Framed(Statistics(quantiles, exemplars, self.owners, 0.5), framing),
+            "duration": Duration(self.examples.features["length"], self.owners),
         }
-        framed = {name: Framed(term, framing) for name, term in terms.items()}
-        return {**framed, "duration": Duration(self.examples.features["length"], self.owners)}
+
+    @torch.inference_mode()
+    def predict(self, x: Any) -> np.ndarray:
+        """The most probable label of each sample. A clear case needs no inference for that."""
+        return self.classes[self._by_chunks(self._winners, x, None).probabilities.numpy().argmax(1)]
+
+    def _winners(self, observed: Observation) -> Readout:
+        """Scores whose highest is the winning class's, from the terms' estimates where they do.
+
+        Inference changes only the energies of the template and the motifs. So it is skipped where
+        a class's estimate leads by more than those two can make up.
+        """
+        engine = self.engine
+        objective = engine.objective
+        if self.inference.terms or "template" not in objective.active:
+            return self.read(observed, unknown=False)
+        estimates = total(
+            Shortlist.of(objective, engine.start(objective, observed), observed, 1).estimates
+        )
+        margin = _DECISIVE * sum(engine.precisions.get(k, 1) for k in ("template", "motifs"))
+        close = estimates < estimates.amin(1, keepdim=True).add_(margin)
+        clear = close.sum(1, keepdim=True) == 1
+        if clear.all():
+            return Readout(close.float())
+        return Readout(self.read(observed, unknown=False).probabilities.where(~clear, close))
 
     def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
         """High for a novel input whose best explanation is poor, and hardly ahead of the next."""
-        from pplightning.methods.fewshot.novelty import Novelty
+        from pplightning.methods.fewshot.sequences.novelty import Novelty
 
-        template: Any = self.engine.terms["template"]
+        template, framing = self._template(), self._framed()[0]
         best = solution.state.keep(solution.free_energy.argmin(1, keepdim=True))
-        framed = template.framing(observed)
-        view = self._view(framed)
-        errors = (view.error(template.term.mixed(best, framed)), view.masked(view.values[:, None]))
+        view = _view(framing(observed), self.coarse)
+        errors = template.view_error(best, framing(observed)), view.masked(view.values[:, None])
         ours, constant = (error[:, 0].var(2).mean(1) + 1e-4 for error in errors)
         lowest = solution.free_energy.topk(min(2, len(self.classes)), largest=False).values
         lead = (lowest[:, -1] - lowest[:, 0]) / sum(self.inference.precisions.values())
         score = 0.6 * (ours / constant + 0.03).log() - 0.8 * lead.clamp(max=1)
         values = observed.values
-        if observed.mask is not None:  # fill a gap and allow for it, or it would be the novelty
-            values = values.where(observed.mask, template.account(best, observed).prediction[:, 0])
+        if observed.mask is not None:  # a gap is filled and allowed for, or it would seem novel
+            drawn = Framed(template, framing).account(best, observed).prediction
+            assert drawn is not None
+            values = values.where(observed.mask, drawn[:, 0])
             score = score - 3 * (~observed.mask).float().mean((1, 2))
         return score + self.derived("novelty", lambda: Novelty(self.examples))(values)
 
@@ -205,20 +260,14 @@ class SequenceExperts(Spotting):
 
     def _differences(self) -> Tensor:
         """What is left when each exemplar is explained by its nearest siblings: (pair, *view)."""
-        examples, pairs = self._view(Observation(self._framed()[1])).values, []
-        for label in range(len(self.classes)):
-            own = (self.owners == label).nonzero()[:, 0]
-            flat = examples[own].flatten(1)
-            apart = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
-            near = own[apart.topk(min(_SIBLINGS, len(own) - 1), largest=False).indices]
-            pairs.append(torch.stack([own[:, None].expand_as(near), near], 2).flatten(0, 1))
-        chosen = torch.cat(pairs)
-        chosen = chosen[np.random.default_rng(0).permutation(len(chosen))[:4096]]
-        if not len(chosen):
+        examples = _view(Observation(self._framed()[1]), self.coarse).values
+        pairs = self.of_examples("siblings", lambda: _siblings(examples, self.owners))
+        if not len(pairs):
             return examples[:0]
         engine = aligner(examples, CorrelatedGaussian(self.covariance), self._deformations(), 3)
-        start = State(chosen[:, 1:], {})
-        return engine.explain(Observation(examples[chosen[:, 0]]), start).error[:, 0]
+        targets = Observation(examples[pairs[:, 0]])
+        aligned = engine.solve(targets, State(pairs[:, 1:], {})).state
+        return targets.error(engine.objective.predict(aligned, targets))[:, 0]
 
     def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
         """The sequences, with each gap filled from the explanation that won."""
@@ -226,3 +275,15 @@ class SequenceExperts(Spotting):
         beliefs = map(self.believe, self.observe(samples))
         predictions = (row for belief in beliefs for row in belief.best(belief.prediction))
         return [self.inputs.filled(*pair) for pair in zip(samples, predictions, strict=True)]
+
+
+def _siblings(examples: Tensor, owners: Tensor) -> Tensor:
+    """The numbers (pair, 2) of examples, each with one of the nearest others of its class."""
+    found = []
+    for own in groups(owners):
+        flat = examples[own].flatten(1)
+        apart = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
+        near = own[apart.topk(min(_SIBLINGS, len(own) - 1), largest=False).indices]
+        found.append(torch.stack([own[:, None].expand_as(near), near], 2).flatten(0, 1))
+    pairs = torch.cat(found)
+    return pairs[np.random.default_rng(0).permutation(len(pairs))[:_PAIRS]]

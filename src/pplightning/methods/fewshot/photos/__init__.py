@@ -1,0 +1,1 @@
+"""Few-shot experts of photographs, which add the features of a pretrained backbone."""

@@ -1,0 +1,1 @@
+"""Few-shot experts of sequences, and the terms by which a class explains one."""
