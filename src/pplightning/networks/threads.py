@@ -50,6 +50,17 @@ def run_on_threads(work: Callable[[], None], threads: int) -> None:
         raise failures[0]
 
 
+def share_rows(work: Callable[[slice], None], rows: int, each: int) -> None:
+    """Call `work` on slices of `each` of the rows, which the threads take as they become free."""
+    firsts = iter(range(0, rows, each))
+
+    def take_turns() -> None:
+        for first in firsts:
+            work(slice(first, first + each))
+
+    run_on_threads(take_turns, min(available_threads(), 1 + rows // (each + 1)))
+
+
 @cache
 def _openmp_parallel() -> Any:
     """`GOMP_parallel(function, data, threads, flags)` of the OpenMP that torch links, or None."""

@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
 
 import pplightning as pp
 from pplightning import ExpertClassifier
 from pplightning.data.user import Files
 from pplightning.errors import InputError
+from pplightning.inference import Observation
+from pplightning.inference.deformations.images import ImageWarp
 from pplightning.inputs.symbols import SymbolInputs
+from pplightning.methods.fewshot.images.compiled_warp import CompiledWarp
 
 SHAPES = {
     "ring": [(np.cos(t), np.sin(t)) for t in np.linspace(0, 2 * np.pi, 24)],
@@ -115,3 +119,19 @@ def test_files_of_symbols_are_not_shrunk_before_they_are_cut_out(tmp_path, rando
         Image.fromarray(drawn(random, shape, page=(300, 100))).save(tmp_path / shape / "0.png")
     assert Files(str(tmp_path), size=28, pages=True).train.x.shape[1:3] == (100, 300)
     assert Files(str(tmp_path), size=28).train.x.shape[1:3] == (28, 28)
+
+
+def test_the_compiled_warp_is_the_plain_one(random):
+    def normal(*shape):
+        return torch.tensor(random.normal(size=shape), dtype=torch.float32)
+
+    images, grid, observed = normal(5, 9, 3, 7, 10), normal(45, 7, 10, 2), normal(5, 3, 7, 10)
+    grid[0, 0, :3, 0] = torch.tensor([torch.inf, -torch.inf, 1])
+    found, expected = (
+        (
+            warp.sampled(images.flatten(0, 1), grid),
+            warp.slope_products(images, Observation(observed)),
+        )
+        for warp in (CompiledWarp(), ImageWarp())
+    )
+    torch.testing.assert_close(found, expected)

@@ -19,7 +19,6 @@ from pplightning.inference.state import Observation, State
 from pplightning.registry import register
 
 _Process = tuple[float, float, float, float, int]  # shift, affine, elastic, reach and modes
-_AT_ONCE = 200_000  # predicted values whose slopes are taken at a time, to stay in the cache
 
 
 @register("image_warp")
@@ -60,13 +59,12 @@ class ImageWarp(Deformation):
         theta = state.latents[self.block].flatten(0, 1)
         points = places(theta, height, width)[:, 1:].flatten()
         grid = torch.addmm(points, theta, _displacements(theta, self.process, height, width))
-        warped = functional.grid_sample(
-            prediction.flatten(0, 1),
-            grid.view(-1, height, width, 2),
-            padding_mode="border",
-            align_corners=False,
-        )
+        warped = self.sampled(prediction.flatten(0, 1), grid.view(-1, height, width, 2))
         return (unit_norm(warped) if self.normalised else warped).view(prediction.shape)
+
+    def sampled(self, images: Tensor, grid: Tensor) -> Tensor:
+        """Each image, interpolated at its points (height, width, 2). Its rim goes on outside it."""
+        return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
     def normal_equations(
         self,
@@ -82,9 +80,7 @@ class ImageWarp(Deformation):
         """
         x, (height, width) = observed.values[:, None], prediction.shape[-2:]
         weight = whiten(torch.ones_like(x), observed).square().view(x.shape).mean(2, keepdim=True)
-        count = max(1, _AT_ONCE // prediction.shape[1:].numel())
-        parts = (slice(first, first + count) for first in range(0, len(x), count))
-        products = torch.cat([_slope_products(prediction[rows], observed[rows]) for rows in parts])
+        products = self.slope_products(prediction, observed)
         # A difference spans two pixels, and the warp's unit is half the image.
         across, down = width / 4, height / 4
         units = vector(x, across**2, across * down, down**2, across, down)[:, None, None]
@@ -96,29 +92,15 @@ class ImageWarp(Deformation):
         shape = *prediction.shape[:2], 2 * self.modes
         return curvature.view(*shape, -1), pull.view(shape)
 
+    def slope_products(self, prediction: Tensor, observed: Observation) -> Tensor:
+        """xx, xy, yy, xe and ye, summed over channels: (sample, hypothesis, 5, height, width).
 
-def _slope_products(prediction: Tensor, observed: Observation) -> Tensor:
-    """The products xx, xy, yy, xe and ye, summed over channels: (sample, hypothesis, 5, *size).
-
-    x and y are the differences across and down, and e is the error.
-    """
-    error = observed.error(prediction)
-    middle = prediction.add(error, alpha=0.5)
-    x, y = _differences(middle, -1), _differences(middle, -2)
-    pairs = (x, x), (x, y), (y, y), (x, error), (y, error)
-    return torch.stack([torch.mul(*pair, out=middle).sum(2) for pair in pairs], 2)
-
-
-def _differences(images: Tensor, axis: int) -> Tensor:
-    """Between each pixel's two neighbours. At the rim, twice that between it and the only one."""
-    found, gap = torch.empty_like(images), images.stride(axis)
-    # One subtraction over the flat array is right everywhere but at the rim, and far quicker.
-    flat = images.view(-1)
-    torch.sub(flat[2 * gap :], flat[: -2 * gap], out=found.view(-1)[gap:-gap])
-    for rim, later, earlier in ((0, 1, 0), (-1, -1, -2)):
-        step = images.select(axis, later) - images.select(axis, earlier)
-        torch.add(step, step, out=found.select(axis, rim))
-    return found
+        e is the error. x and y are the differences between a pixel's neighbours, across and down.
+        """
+        error = observed.error(prediction)
+        y, x = torch.gradient(prediction.add(error, alpha=0.5), spacing=0.5, dim=(3, 4))
+        pairs = (x, x), (x, y), (y, y), (x, error), (y, error)
+        return torch.stack([(first * second).sum(2) for first, second in pairs], 2)
 
 
 @constant

@@ -134,6 +134,9 @@ class ImageExperts(FewShotExperts):
         return terms
 
     def _template(self) -> ImageTemplate:
+        # Numba is slow to import.
+        from pplightning.methods.fewshot.images.compiled_warp import CompiledWarp
+
         settings, turns = self.settings, _TURNS if self.settings.turns else 1
         # A symbol that has been cut out is nearly in place already.
         spreads = (0.06, 0.09) if self.framed else (0.1, 0.15)
@@ -145,7 +148,7 @@ class ImageExperts(FewShotExperts):
             self.owners.repeat_interleave(turns),
             self._view,
             Gaussian(_VARIANCE),
-            [ImageWarp(shift, affine, elastic, normalised=True)],
+            [CompiledWarp(shift, affine, elastic, normalised=True)],
             draws=max(1, stored // (self.shots * turns)),
             refined=min(settings.refined, 2 * int(self.owners.bincount().max())),
             overlap=settings.overlap,

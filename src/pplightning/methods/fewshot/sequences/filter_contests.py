@@ -10,13 +10,13 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn import functional
 
 from pplightning.inference.filters import constant
+from pplightning.networks import kernels
 from pplightning.networks.lanes import LANES, fma, load, product_tile, splat, store, where_above
-from pplightning.networks.threads import available_threads, run_on_threads
+from pplightning.networks.threads import share_rows
 
 FILTERS, TAPS = 8, 9  # in one contest; a block holds `LANES` contests of one scale
 _MIXED = 8  # the most channels that a contest adds up
@@ -42,8 +42,10 @@ def blocks(channels: int, steps: int, repeats: int) -> tuple[np.ndarray, np.ndar
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
-    """A float32 copy in torch's memory, where no row of lanes straddles two cache lines."""
-    return torch.empty(array.shape, dtype=torch.float32).copy_(torch.from_numpy(array)).numpy()
+    """A float32 copy in which no row of lanes straddles two cache lines."""
+    copy = kernels.aligned(array.size).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def contests(values: Tensor, repeats: int = 1) -> Tensor:
@@ -84,20 +86,17 @@ def compiled(values: Tensor, repeats: int) -> Tensor:
     x = values.contiguous().numpy()
     kinds, mixes, filters = blocks(x.shape[1], x.shape[2], repeats)
     found = values.new_zeros(len(x), len(kinds), 2 * FILTERS, LANES)
-    tasks = iter(range(0, len(x), _SAMPLES))
 
-    def work() -> None:
+    def work(rows: slice) -> None:
         # Room for the signal between zeros, before and after smoothing, and for the responses.
         room = values.new_zeros(3, 4 * x.shape[2], LANES).numpy()
-        for first in tasks:
-            rows = slice(first, first + _SAMPLES)
-            _compete(x[rows], kinds, mixes, filters, room, found.numpy()[rows])
+        _compete(x[rows], kinds, mixes, filters, room, found.numpy()[rows])
 
-    run_on_threads(work, min(available_threads(), 1 + len(x) // _SAMPLES))
+    share_rows(work, len(x), _SAMPLES)
     return found
 
 
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+@kernels.compiled
 def _compete(
     x: np.ndarray,
     kinds: np.ndarray,
