@@ -77,4 +77,4 @@ def test_arrays_past_the_limit_are_refused_by_their_unpacked_size(
     monkeypatch.setattr(readers.arrays, "MAX_ARRAY_BYTES", 10_000)
     save(tmp_path / name, np.zeros((20, 2, 100)))
     with pytest.raises(InputError, match="over the limit"):
-        readers.read_arrays(tmp_path / name)
+        readers.arrays.read_arrays(tmp_path / name)

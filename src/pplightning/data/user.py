@@ -11,8 +11,9 @@ from pplightning.data import readers
 from pplightning.data.module import Data
 from pplightning.data.readers.arrays import holds_images, read_arrays
 from pplightning.data.readers.image_files import KEPT_SIDE, image_size
+from pplightning.data.readers.images import IMAGES
 from pplightning.data.readers.options import Options, listed
-from pplightning.data.readers.paths import Paths, find, splits
+from pplightning.data.readers.paths import Paths, find, scored_split, splits
 from pplightning.data.split import Split
 from pplightning.errors import InputError, require_count
 from pplightning.inputs.images import ImageInputs, at_most
@@ -79,7 +80,7 @@ class Files(Data):
     @cached_property
     def _own_size(self) -> tuple[int, int]:
         """The usual width and height of the training images."""
-        listing = find(self._examples, readers.IMAGES)
+        listing = find(self._examples, IMAGES)
         if listing.format == "arrays":
             shape = read_arrays(listing.paths[0])[0].shape
             shape = shape[1:] if len(shape) > 2 and shape[2] > 4 else shape
@@ -141,9 +142,8 @@ class Files(Data):
     @property
     def _tests(self) -> Paths | None:
         if self.test_path is None:
-            return self._splits.get("test") or self._splits.get("val")
-        parts = splits(self.test_path)
-        return parts.get("test") or parts.get("val") or self.test_path
+            return scored_split(self._splits)
+        return scored_split(splits(self.test_path)) or self.test_path
 
     def read_test(self) -> Split | None:
         if (paths := self._tests) is None:

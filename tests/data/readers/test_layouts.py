@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from pplightning import InputError
-from pplightning.data.readers import read_recordings, read_samples, table
+from pplightning.data.readers import read_recordings, read_samples
+from pplightning.data.readers.tabular import lines as table_lines
 from pplightning.data.user import Files
 from pplightning.inputs.sequences import SequenceInputs
 
@@ -124,7 +125,7 @@ def test_a_doubtful_layout_names_the_setting_that_decides(layout):
 
 
 def test_blocks_and_orders_of_columns_make_no_difference(monkeypatch):
-    monkeypatch.setattr(table, "_BLOCK", 500)
+    monkeypatch.setattr(table_lines, "_BLOCK", 500)
     files = a_class("\n") | {"punch.csv": a_class("\n", "Y;X\n", "{y};{x}")["punch.csv"]}
     assert_the_takes(Files(write(files)).train)
 

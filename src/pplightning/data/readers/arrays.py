@@ -30,15 +30,15 @@ def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
                 raise ValueError(f"it has no array x, only: {', '.join(content.files)}")
             x = content[arrays.get("x", content.files[0])]
             y = content[arrays["y"]] if {"x", "y"} <= set(arrays) else None
+        if y is not None and y.dtype.kind == "S":
+            y = np.char.decode(y)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     if y is None:
         return x, None
-    if y.size != len(x) or y.shape[:1] != x.shape[:1]:
+    if not x.ndim or y.size != len(x) or y.shape[:1] != x.shape[:1]:
         raise InputError(f"{path} needs one label a sample, but x is {x.shape} and y {y.shape}.")
     y = y.ravel()
-    if y.dtype.kind == "S":
-        y = np.char.decode(y)
     if y.dtype.kind == "f":
         if not np.isfinite(y).all():
             raise InputError(f"{path}: sample {np.argmin(np.isfinite(y))} has no label.")

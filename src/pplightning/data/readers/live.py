@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pplightning.data.readers import read_recordings
-from pplightning.data.readers.header import key, read_header
-from pplightning.data.readers.numbers import MISSING
+from pplightning.data.readers.tabular.header import key, read_header
+from pplightning.data.readers.tabular.numbers import MISSING
 from pplightning.errors import InputError
 from pplightning.inputs.base import Inputs
 from pplightning.inputs.recordings import LARGEST

@@ -2,13 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pplightning.data.readers.options import Options, listed, some
+from pplightning.data.readers.options import listed, some
 from pplightning.errors import InputError
 
 Paths = str | Path | Sequence[str | Path]
@@ -20,11 +19,10 @@ FORMATS = {
     "archives": ".ts",
     "arrays": ".npy .npz",
 }
-_FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes.split()}
+FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes.split()}
 _PROSE = (".txt", ".log", ".dat")  # beside other data, these are not data
 _HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
 _SPLIT = re.compile(r"(?:.*[-_ .])?(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data))?")
-_NUMBERED = re.compile(r"[-_ ]*\(?\d+\)?$")
 
 
 @dataclass
@@ -76,7 +74,7 @@ def splits(paths: Paths) -> dict[str, Path]:
     if len(given := listed(paths)) != 1 or not (folder := existing(given[0])).is_dir():
         return {}
     entries = [Path(entry) for entry in _entries(folder)]
-    entries = [e for e in entries if e.is_dir() or e.suffix.lower() in _FORMAT_OF]
+    entries = [e for e in entries if e.is_dir() or e.suffix.lower() in FORMAT_OF]
     folders = [entry for entry in entries if entry.is_dir()]
     found: dict[str, Path] = {}
     # The archives give each split in several formats, of which .ts comes first here.
@@ -87,6 +85,11 @@ def splits(paths: Paths) -> dict[str, Path]:
         elif folders or entry.suffix.lower() not in _PROSE:
             return splits(entry) if len(folders) == 1 else {}
     return found if "train" in found else {}
+
+
+def scored_split(parts: dict[str, Path]) -> Path | None:
+    """Of a folder's `splits`, the one to score a model on: `test`, or else `val`."""
+    return parts.get("test") or parts.get("val")
 
 
 def find(paths: Paths, formats: Sequence[str] = tuple(FORMATS)) -> Listing:
@@ -106,10 +109,12 @@ def find(paths: Paths, formats: Sequence[str] = tuple(FORMATS)) -> Listing:
         for file, parts in below.items():
             name = root.parts[base:] + parts
             levels = (*(parts if nested else name)[:-1], file.stem)
-            found[_FORMAT_OF.get(file.suffix.lower())][file] = ("/".join(name), levels)
+            found[FORMAT_OF.get(file.suffix.lower())][file] = ("/".join(name), levels)
+
+    named = set(given)
 
     def data(kind: str) -> list[Path]:
-        return [f for f in found[kind] if f.suffix.lower() not in _PROSE or f in given]
+        return [f for f in found[kind] if f.suffix.lower() not in _PROSE or f in named]
 
     kind = max(formats, key=lambda kind: (len(data(kind)), len(found[kind])))
     kept = {file: found[kind][file] for file in data(kind) or found[kind]}
@@ -131,61 +136,3 @@ def find(paths: Paths, formats: Sequence[str] = tuple(FORMATS)) -> Listing:
         left = some(list(others.values()))
         listing.notes.append(f"Left out, since they are not {kind} like the rest: {left}.")
     return listing
-
-
-def labels_in_names(listing: Listing, options: Options, many: bool = False) -> list[str] | None:
-    """Each file's class, from its folder or else its name. It is "" for a file beside the folders.
-
-    `many` says that the files hold several takes each, as a file a class does.
-    """
-    if options.label is False:
-        return None
-    levels, parent = listing.levels, None
-    if options.level is not None:
-        if not 0 < options.level <= min(map(len, levels)):
-            raise InputError(f"data.label={options.label} is deeper than {listing.names[0]}.")
-        if options.level < max(map(len, levels)):
-            return _tidy([level[options.level - 1] for level in levels])
-        return _by_name([level[-1] for level in levels], plain=True)
-    while min(map(len, levels)) > 1 and len({level[0] for level in levels}) == 1:
-        parent, levels = levels[0][0], [level[1:] for level in levels]
-    stems, images = [level[-1] for level in levels], listing.format == "images"
-    dotted = all("." in stem for stem in stems)
-    if max(map(len, levels)) == 1:
-        plain = many or (options.labelled and parent is None)
-        named = _by_name(stems, plain, many) if dotted or not images else None
-        if images and named and not 1 < len(set(named)) < len(named):
-            named = None
-        if parent is not None and len(set(named or ())) < 2:
-            return _tidy([parent] * len(stems))
-        return named
-    folders = [level[0] if len(level) > 1 else "" for level in levels]
-    if not options.labelled:
-        return _tidy(folders) if all(folders) else None
-    inner = _by_name(stems, many) if dotted or many else None
-    inner = [level[1] for level in levels] if min(map(len, levels)) > 2 else inner
-    # As in person/class/take: the same names come again in each folder.
-    if inner and 1 < len(set(inner)) < len(set(zip(folders, inner, strict=True))):
-        depth = len(listing.levels[0]) - len(levels[0])
-        raise InputError(
-            f"In {listing.source}, the class of {listing.names[0]} could be {folders[0]!r} or "
-            f"{inner[0]!r}. Choose with data.label=/{depth + 1} or data.label=/{depth + 2}."
-        )
-    return _tidy(folders)
-
-
-def _by_name(stems: list[str], plain: bool, many: bool = False) -> list[str] | None:
-    """`circle.anything` and `circle_01` are of the class circle. If `plain`, so is `circle`."""
-    heads = [stem.partition(".")[0] for stem in stems]
-    if all("." in stem for stem in stems):
-        return _tidy(heads)
-    bases = [_NUMBERED.sub("", head) for head in heads]
-    numbered = [base != head for base, head in zip(bases, heads, strict=True)]
-    if all(bases) and len(set(bases)) > 1 and (all(numbered) or (any(numbered) and not many)):
-        return _tidy(bases)
-    return _tidy(heads) if plain and (many or not any(numbered)) else None
-
-
-def _tidy(labels: list[str]) -> list[str]:
-    """macOS spells an accent in a file's name as a letter of its own."""
-    return [unicodedata.normalize("NFC", label) for label in labels]

@@ -3,6 +3,7 @@
 aeon's reader turns the labels to lower case, which would merge the classes `A` and `a`.
 """
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,8 @@ def read_ts(path: Path) -> Split:
         if not line or line[0] in "#%":
             continue
         if "data" not in tags:
-            if line[0] == "@":
-                tag, *value = line[1:].lower().split()
-                tags[tag] = "".join(value[:1])
+            if tag := re.match(r"@\s*(\S+)\s*(\S*)", line.lower()):
+                tags[tag[1]] = tag[2]
             continue
         if tags.get("timestamps") == "true":
             raise InputError(f"{path} has time stamps. Save it as a CSV with a column `time`.")

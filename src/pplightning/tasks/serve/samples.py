@@ -15,7 +15,7 @@ import numpy as np
 from pplightning.data import readers
 from pplightning.data.readers.arrays import holds_images
 from pplightning.data.readers.options import Options
-from pplightning.data.readers.paths import FORMATS
+from pplightning.data.readers.paths import FORMAT_OF
 from pplightning.data.split import Split
 from pplightning.errors import InputError
 from pplightning.inputs.base import Inputs, Style
@@ -27,7 +27,6 @@ from pplightning.tasks.serve.pictures import numbers, png
 
 MAX_SAMPLES = 1000
 _MAX_UNPACKED_BYTES = 256 * 2**20
-_FORMAT_OF = {suffix[1:]: name for name, suffixes in FORMATS.items() for suffix in suffixes.split()}
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,10 @@ def _require_small(size: int) -> None:
 @contextmanager
 def uploaded(content: bytes, suffix: str) -> Iterator[Path]:
     """The content as a temporary file. The client chooses only its suffix, among known ones."""
-    if (suffix := suffix.lower()) not in _FORMAT_OF:
+    if (suffix := f".{suffix.lower()}") not in FORMAT_OF:
         raise InputError("That is no image, table (.csv), array (.npy, .npz) or .ts file.")
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / f"upload.{suffix}").write_bytes(content)
+        (path := Path(folder) / f"upload{suffix}").write_bytes(content)
         try:
             with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
                 _require_small(sum(member.file_size for member in archive.infolist()))
@@ -113,7 +112,7 @@ def uploaded(content: bytes, suffix: str) -> Iterator[Path]:
 
 def of_images(path: Path, inputs: Inputs | None) -> bool:
     """Whether to read a file as images, which it must suit if there is a model."""
-    kind = _FORMAT_OF[path.suffix[1:]]
+    kind = FORMAT_OF[path.suffix]
     if inputs is None:
         return kind == "images" or (kind == "arrays" and holds_images(path))
     wanted = inputs.style == "image"

@@ -6,10 +6,10 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from pplightning.data.readers.clocks import find_clocks
 from pplightning.data.readers.options import Options, some
-from pplightning.data.readers.table import Table
-from pplightning.data.readers.takes import changes
+from pplightning.data.readers.tabular.clocks import find_clocks
+from pplightning.data.readers.tabular.numbers import is_text
+from pplightning.data.readers.tabular.table import Table, changes
 from pplightning.data.split import Split
 
 _FEW, _MANY = 12, 64  # so many numbered columns are usually channels, and over so many, steps
@@ -47,7 +47,8 @@ def read_series(
         table.refuse(f"line {table.line[row]} has no value.", row)
     lengths = steps - filled[:, ::-1].argmax(1)  # shorter series leave their last cells empty
     notes = ["Each row is one series." + (f" Its label is in {label}." if label else "")]
-    if left := [name for name in columns if name not in {*kept, label}]:
+    used = {*kept, label}
+    if left := [name for name in columns if name not in used]:
         notes.append(f"Left out the columns that are not steps of the series: {some(left)}.")
     return Split(
         [series[:, :length] for series, length in zip(values, lengths, strict=True)],
@@ -66,8 +67,8 @@ def _holds_labels(table: Table, name: str) -> bool:
     """Words, or whole numbers that are few or beside fractions. In a .tsv they come first."""
     cells = table.columns[name]
     if not table.numeric(name):
-        return cells.dtype == object and not pd.isna(cells).any()
-    if cells.dtype == object or not (cells % 1 == 0).all():
+        return is_text(cells) and not pd.isna(cells).any()
+    if is_text(cells) or not (cells % 1 == 0).all():
         return False
     if table.paths[0].suffix.lower() == ".tsv" and name == "column_1":
         return True
@@ -84,7 +85,7 @@ def _rows_are_series(
     labels: np.ndarray | None,
     options: Options,
 ) -> bool:
-    steps, files = len(columns), np.r_[0, changes(table.file)]
+    steps, files = len(columns), table.file_starts
     if ids is not None:
         return len(pd.unique(ids)) == len(ids)
     if options.steps is not None:
@@ -97,7 +98,8 @@ def _rows_are_series(
         return True
     if steps <= _FEW:
         return False
-    others = [name for name in table.columns if name not in columns or not table.named]
+    numbered = set(columns) if table.named else set()
+    others = [name for name in table.columns if name not in numbered]
     # Sorted labels rise too, but not in most rows.
     clocks = [
         c for c in find_clocks(table, others[:3], files) if np.mean(np.diff(c.ticks) != 0) > 0.5

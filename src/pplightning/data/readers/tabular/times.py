@@ -4,15 +4,17 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pplightning.data.readers.numbers import BadCell, read_numbers
-from pplightning.data.readers.table import Table
+from pplightning.data.readers.tabular.numbers import BadCell, as_objects, is_text, read_numbers
+from pplightning.data.readers.tabular.table import Table
 
 _SIXTIES = re.compile(r"\s*(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?\s*")
-_DATE = re.compile(r"\d[:/.-]\d+[:/.-]\d|\d:\d\d|\d{4}-\d\d|[A-Za-z]{3}.*\d{4}")
+DATE = re.compile(r"\d[:/.-]\d+[:/.-]\d|\d:\d\d|\d{4}-\d\d|[A-Za-z]{3}.*\d{4}")
+_BLOCK = 100_000  # dates are converted this many at a time, to save memory
 # Dates that are written as one number, by its count of digits.
 _PACKED = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
@@ -63,7 +65,7 @@ def read_clock(table: Table, name: str, inner: np.ndarray) -> Clock:
     cells = table.columns[name]
     if (missing := pd.isna(cells)).any():
         raise BadCell(int(missing.argmax()), "is no time")
-    if cells.dtype != object or not _DATE.search(str(cells[0])):
+    if not is_text(cells) or not DATE.search(str(cells[0])):
         return _numeric(name, cells, read_numbers(cells, table.point), inner)
     if _SIXTIES.fullmatch(cells[0]):
         return _time_of_day(name, cells)
@@ -132,16 +134,18 @@ def _sixties(ticks: np.ndarray, fields: int, mark: str, digits: int) -> np.ndarr
 
 
 def _dates(name: str, cells: np.ndarray, inner: np.ndarray) -> Clock:
-    text = pd.Series(cells, dtype=object, copy=False)
-    if re.search(r":\d\d[,:]\d{3}\b", cells[0]):
-        text = text.str.replace(r"(:\d\d:\d\d)[,:](\d)", r"\1.\2", regex=True)
-    with warnings.catch_warnings(action="ignore"):
-        readings = [pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True, cache=False)]
-        if readings[0].isna().any():
-            readings += [
-                pd.to_datetime(text, dayfirst=first, errors="coerce", utc=True)
-                for first in (False, True)
-            ]
+    def parsed(part: np.ndarray, **how: Any) -> pd.Series:
+        text = pd.Series(as_objects(part), dtype=object, copy=False)
+        if re.search(r":\d\d[,:]\d{3}\b", cells[0]):  # milliseconds after a comma or a colon
+            text = text.str.replace(r"(:\d\d:\d\d)[,:](\d)", r"\1.\2", regex=True)
+        with warnings.catch_warnings(action="ignore"):
+            return pd.to_datetime(text, errors="coerce", utc=True, **how)
+
+    blocks = (cells[first : first + _BLOCK] for first in range(0, len(cells), _BLOCK))
+    iso = (parsed(block, format="ISO8601", cache=False) for block in blocks)
+    readings = [pd.concat(iso, ignore_index=True)]
+    if readings[0].isna().any():
+        readings += [parsed(cells, dayfirst=first) for first in (False, True)]
     clocks = [_of_dates(name, cells, dates) for dates in readings if dates.notna().all()]
     if not clocks:
         bad = min((dates.isna() for dates in readings), key=sum)
@@ -156,7 +160,10 @@ def _dates(name: str, cells: np.ndarray, inner: np.ndarray) -> Clock:
 
 
 def _of_dates(name: str, cells: np.ndarray, dates: pd.Series, packed: str | None = None) -> Clock:
-    zero = dates.min()
+    zero, ticks = dates.min(), np.empty(len(dates))
+    for first in range(0, len(dates), _BLOCK):
+        rows = slice(first, first + _BLOCK)
+        ticks[rows] = (dates.iloc[rows] - zero).dt.total_seconds()
 
     def spell(ticks: np.ndarray) -> np.ndarray:
         moments = (zero + pd.to_timedelta(ticks.round(6), unit="s")).tz_localize(None)
@@ -165,70 +172,4 @@ def _of_dates(name: str, cells: np.ndarray, dates: pd.Series, packed: str | None
         zone = "Z" if re.search(r":.*(Z|[+-]\d\d:?\d\d)$", cells[0]) else ""
         return np.array([moment.isoformat() + zone for moment in moments], object)
 
-    return Clock(name, cells, np.array((dates - zero).dt.total_seconds()), spell, seconds=True)
-
-
-def find_clocks(table: Table, names: list[str], starts: np.ndarray) -> list[Clock]:
-    """Those of the columns that advance like a clock in the takes which begin at `starts`.
-
-    The best comes first: one that measures time rather than counts rows, and then the finest.
-    """
-    inner = inner_rows(starts, len(table))
-    found = []
-    for name in names:
-        cells = table.columns[name]
-        if cells.dtype == object and not (table.numeric(name) or _DATE.search(str(cells[0]))):
-            continue
-        if cells.dtype != object and not _advances(cells, starts, inner):
-            continue
-        try:
-            clock = read_clock(table, name, inner)
-        except BadCell as error:
-            if "day first" in error.args[1]:
-                table.refuse_cell(name, *error.args)
-            if cells.dtype == object:
-                continue
-            # A clock with an empty cell is still no channel.
-            clock = Clock(name, cells, np.where(np.isinf(cells), np.nan, cells), np.asarray)
-        if _advances(clock.ticks, starts, inner):
-            found.append(clock)
-
-    def rank(clock: Clock) -> tuple[bool, bool, int]:
-        rises = int(np.count_nonzero((clock.ticks[1:] > clock.ticks[:-1]) & inner))
-        return not rises, clock.counts_rows(inner), -rises
-
-    return sorted(found, key=rank)
-
-
-def inner_rows(starts: np.ndarray, rows: int) -> np.ndarray:
-    """For each row but the last, whether the next row is of the same take."""
-    inner = np.ones(rows - 1, bool)
-    inner[starts[1:] - 1] = False
-    return inner
-
-
-def _advances(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> bool:
-    """It runs one way in every take, but for a rare restart, or is even once it is sorted."""
-    if np.isnan(ticks).any():
-        ticks = pd.Series(ticks).ffill().to_numpy()
-    rises, falls = (
-        np.add.reduceat(np.append(moves & inner, False), starts, dtype=np.int32)
-        for moves in (ticks[1:] > ticks[:-1], ticks[1:] < ticks[:-1])
-    )
-    moving = rises + falls > 0
-    if moving.sum() < np.count_nonzero(np.diff(starts, append=len(ticks)) > 1) / 2:
-        return False
-    if (rises + falls).sum() < 4 or len(pd.unique(ticks[:: len(ticks) // 100_000 + 1])) < 4:
-        return False
-    if np.mean(falls <= rises / 10) >= 0.9:
-        return True
-    if (falls <= rises / 3).all():  # stamps that are late by more than a step now and then
-        moves = np.diff(ticks[:100_000].clip(-1e300, 1e300))[inner[:99_999]]
-        return bool(-moves[moves < 0].sum() < 0.05 * moves[moves > 0].sum())
-    # Rows out of order, or the newest first. A channel that falls in some takes only is neither.
-    if not (falls[moving] > (rises + falls)[moving] / 5).all():
-        return False
-    takes = [take[:100_000] for take in np.split(ticks, starts[1:6])[:5]]
-    gaps = np.concatenate([np.diff(np.sort(take[np.isfinite(take)])) for take in takes])
-    step = np.median(gaps) if len(gaps) > 7 else 0
-    return bool(step > 0 and gaps.all() and np.mean(np.abs(gaps - step) <= 0.25 * step) > 0.9)
+    return Clock(name, cells, ticks, spell, seconds=True)

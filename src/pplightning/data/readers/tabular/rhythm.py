@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pplightning.data.readers.clocks import Clock
+from pplightning.data.readers.tabular.times import Clock
 
 _DRIFT = 0.03  # rows that stray less than this share of the take from even steps stay as they are
 

@@ -3,13 +3,14 @@
 import csv
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pplightning.data.readers.numbers import MISSING, decimal_mark, is_number
+from pplightning.data.readers.tabular.numbers import MISSING, decimal_mark, is_number
 from pplightning.errors import InputError
 
 _MONITOR = re.compile(r"^\d\d:\d\d:\d\d\.\d+ -> ?")  # the time that Arduino's monitor adds
@@ -98,8 +99,9 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
     lone = at is None and skipped and re.fullmatch(r"[^\W\d]\w*", lines[skipped - 1].strip())
     if lone and all(re.fullmatch(r"(-?\d+(,\d+)?)?", x.strip()) for x in lines[skipped:]):
         raise InputError("it could have two columns, or one with decimal commas. Name each column.")
+    counts = Counter(map(key, names))
     for name in names:
-        if name and list(map(key, names)).count(key(name)) > 1:
+        if name and counts[key(name)] > 1:
             raise InputError(f"two columns are called {name!r}.")
     point = decimal_mark(cell for row in rows[skipped:] for cell in row[:50])
     return Header(separator, names, len(names) or width, line, point, skipped, pattern)

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from pplightning.data.readers.clocks import Clock
 from pplightning.data.readers.options import Options, some
-from pplightning.data.readers.table import Table
-from pplightning.data.readers.takes import Takes
+from pplightning.data.readers.tabular.table import Table
+from pplightning.data.readers.tabular.takes import Takes
+from pplightning.data.readers.tabular.times import Clock
 
 
 def asked_for(table: Table, options: Options) -> list[str] | None:
@@ -80,7 +80,7 @@ def _is_interval(values: np.ndarray, clock: Clock, inner: np.ndarray) -> bool:
 def stacked(table: Table, channels: list[str]) -> np.ndarray:
     """(channels, rows). The table gives the columns up, so that no row is held twice."""
     values = np.empty((len(channels), len(table)))
-    files = np.r_[0, np.flatnonzero(np.diff(table.file)) + 1]
+    files = table.file_starts
     for row, name in zip(values, channels, strict=True):
         row[:] = table.numbers(name)
         present = np.logical_or.reduceat(~np.isnan(row), files)

@@ -20,6 +20,16 @@ class BadCell(ValueError):
     """Its arguments are the cell's place and what is wrong with it."""
 
 
+def is_text(cells: np.ndarray) -> bool:
+    """Whether a column holds Python's objects or NumPy's strings, and not plain numbers."""
+    return cells.dtype.kind in "OT"
+
+
+def as_objects(cells: np.ndarray) -> np.ndarray:
+    """A column in a type that pandas knows, which NumPy's strings are not."""
+    return cells.astype(object, copy=False) if is_text(cells) else cells
+
+
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
@@ -36,7 +46,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def holds_numbers(cells: np.ndarray) -> bool:
     """False for an empty column, and for one of words in which a number is the exception."""
-    if cells.dtype != object:
+    if not is_text(cells):
         return not np.isnan(cells).all()
     probe = [str(cell).strip() for cell in cells[:: len(cells) // 1000 + 1]]
     filled = [cell for cell in probe if cell.casefold() not in MISSING]
@@ -46,8 +56,8 @@ def holds_numbers(cells: np.ndarray) -> bool:
 
 def read_numbers(cells: np.ndarray, point: str | None) -> np.ndarray:
     """A column as finite numbers, with NaN for a missing one. `point` is the table's mark."""
-    if cells.dtype == object:
-        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    if is_text(cells):
+        codes, distinct = pd.factorize(as_objects(cells), use_na_sentinel=False)
         try:
             cells = _parsed(list(distinct), point)[codes]
         except BadCell as error:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pplightning.data.readers.clocks import Clock, inner_rows
 from pplightning.data.readers.options import Options, some
-from pplightning.data.readers.table import Table
+from pplightning.data.readers.tabular.numbers import is_text
+from pplightning.data.readers.tabular.table import Table, changes, inner_rows
+from pplightning.data.readers.tabular.times import Clock
 
 _SHORTEST = 5  # rows; marks that come oftener than this do not part takes
 _NO_LABEL = ("NA", "NaN", "nan", "N/A", "#N/A", "null", "NULL")
@@ -44,11 +45,6 @@ class Takes:
         self.starts = np.union1d(self.starts, np.array(rows, int))
 
 
-def changes(cells: np.ndarray) -> np.ndarray:
-    """The rows that differ from the row above."""
-    return np.flatnonzero(cells[1:] != cells[:-1]) + 1
-
-
 def read_ids(table: Table, columns: list[str], names: list[str]) -> np.ndarray | None:
     """Each row's id, with its file's name if there are several files."""
     if not columns:
@@ -73,7 +69,7 @@ def read_ids(table: Table, columns: list[str], names: list[str]) -> np.ndarray |
 
 def find_takes(table: Table, ids: np.ndarray | None, label: str | None, options: Options) -> Takes:
     """By the ids, or else by files and blank lines; then by the stretches that `label` marks."""
-    files = Takes(np.r_[0, changes(table.file)], len(table))
+    files = Takes(table.file_starts, len(table))
     blanks = _blank_lines(table, files, options.steps)
     if ids is not None and len(changes(ids)) < len(files.starts) <= len(blanks) / 2:
         ids = None  # one id a file, as a device's is, while blank lines part the takes
@@ -157,10 +153,10 @@ def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None
     for name in columns:
         cells = table.columns[name]
         if words := not table.numeric(name):
-            if cells.dtype != object or len(pd.unique(cells[:10_000])) > len(cells[:10_000]) / 10:
+            if not is_text(cells) or len(pd.unique(cells[:10_000])) > len(cells[:10_000]) / 10:
                 continue
             cells = table.text(name)
-        elif cells.dtype == object or takes.ids is not None:
+        elif is_text(cells) or takes.ids is not None:
             continue
         moved = (cells[1:] != cells[:-1]) & inner
         if words and moved.sum() > 0.3 * len(cells) and (cells != "").all():
