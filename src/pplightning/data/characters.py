@@ -22,8 +22,9 @@ from pplightning.registry import Spec, register
 class CharacterTrajectories(Data):
     """Twenty letters as (3, time): x velocity, y velocity and pen force. Half is the test split.
 
-    The file pads each letter to a length of its own, which gives the label away. So a model sees
-    them all padded alike, as `positions` in the EGEM paper's way, or else with no padding at all.
+    The file pads each letter to a length that depends on its class, which would give the label
+    away. So that padding is removed. With `positions`, a model sees the pen's positions, padded to
+    one length as in the EGEM paper.
     """
 
     val_share = 0.2
@@ -83,7 +84,7 @@ class CharacterTrajectories(Data):
         return SequenceInputs.fitted(self.train.x, padding="zeros", style="handwriting")
 
     def centres(self, group: Samples, count: int, seed: int) -> Samples:
-        """For positions, as the paper's: the mean of each cluster that DTW assigns."""
+        """With `positions`, the paper's centres: the plain mean of each cluster that DTW finds."""
         if not self.positions:
             return super().centres(group, count, seed)
         steps = TrajectoryInputs.STEPS

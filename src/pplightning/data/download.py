@@ -26,7 +26,7 @@ def damaged(path: Path, error: object) -> InputError:
 
 
 def downloading(folder: Path) -> FileLock:
-    """Held by the one process that downloads into `folder`. Others wait, however long it takes."""
+    """A lock, so that one process downloads into `folder` while the others wait for it."""
     folder.mkdir(parents=True, exist_ok=True)
     return FileLock(folder / ".download.lock")
 
@@ -49,7 +49,7 @@ class Remote:
         return path
 
     def _download(self, path: Path) -> None:
-        """A download that broke off goes on from there, on the next mirror or the next call."""
+        """Try each mirror. A download that broke off is continued, also by a later call."""
         partial, failures = path.with_name(f"{path.name}.partial"), []
         for url in (mirror + self.name for mirror in self.mirrors):
             print(f"Downloading {url}", file=sys.stderr)

@@ -11,7 +11,7 @@ from pplightning.registry import Spec, register
 
 @register("photos")
 class Photos(Files):
-    """They keep their proportions. The backbone sees about `size` × `size` pixels of each."""
+    """Photographs keep their proportions, and are scaled to an area of about `size` × `size`."""
 
     kind = "images"
 

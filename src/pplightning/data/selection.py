@@ -17,9 +17,9 @@ _CLUSTERED_STEPS = 64
 
 
 def held_out(pool: Split, size: float) -> np.ndarray:
-    """Which samples validate: `size` of them, or below 1, that share of each class.
+    """A mask of the samples to hold out: `size` of them, or if it is below 1, that share of a class.
 
-    A share leaves every class an example to train on.
+    The choice is the same for every seed. A share always leaves a class an example to train on.
     """
     order, held = np.random.default_rng(0).permutation(len(pool)), np.zeros(len(pool), bool)
     if size >= 1 or not size:
@@ -79,6 +79,7 @@ def centres(group: Samples, count: int, seed: int) -> Samples:
 
 
 def dtw_kmeans(sequences: np.ndarray, count: int, seed: int, averaging: str) -> Any:
+    """aeon's k-means under dynamic time warping, fitted. `averaging` is "mean" or "ba" (barycentre)."""
     from aeon.clustering import TimeSeriesKMeans
 
     clustering = TimeSeriesKMeans(
@@ -95,5 +96,6 @@ def dtw_kmeans(sequences: np.ndarray, count: int, seed: int, averaging: str) -> 
     threads = torch.get_num_threads()
     with warnings.catch_warnings(action="ignore"):
         clustering.fit(sequences.astype(float))
-    torch.set_num_threads(threads)  # Numba has reset the OpenMP that it shares with torch
+    # Numba shares OpenMP with torch, and has just changed its number of threads.
+    torch.set_num_threads(threads)
     return clustering

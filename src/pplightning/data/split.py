@@ -39,7 +39,10 @@ class Split:
         return replace(self, x=x, labels=labels, ids=ids, times=times)
 
     def targets(self, classes: np.ndarray) -> np.ndarray:
-        """Each label's place in `classes`, or −1. Where classes are names, a number is a place."""
+        """Each label's place in `classes`, or −1 if it is not there.
+
+        If the classes are names and the labels are whole numbers, the numbers are taken as places.
+        """
         if self.labels is None:
             return np.full(len(self), -1)
         places = {str(name): place for place, name in enumerate(classes.tolist())}
@@ -53,7 +56,7 @@ class Split:
         return found[inverse].astype(np.int64)
 
     def unmatched(self, classes: np.ndarray) -> list[str]:
-        """Sentences on the samples that cannot be scored, since `classes` lacks their labels."""
+        """Notes about the samples that cannot be scored, because `classes` lacks their labels."""
         strange = self.targets(classes) < 0
         if self.labels is None or not strange.any():
             return []

@@ -15,7 +15,8 @@ from pplightning.errors import InputError, require_count
 from pplightning.inputs.images import ImageInputs
 from pplightning.registry import Spec, register
 
-# The names of each set's training and test parts. Those with None come in one part.
+# For each set: the argument that chooses its part, and its values for training and for testing. A
+# set with None comes in one part.
 _FLAG, _SPLIT = ("train", True, False), ("split", "train", "test")
 _PARTS: dict[str, tuple[str, Any, Any] | None] = {
     **dict.fromkeys(["CIFAR10", "CIFAR100", "EMNIST", "FashionMNIST", "KMNIST"], _FLAG),

@@ -21,16 +21,17 @@ from pplightning.inputs.sequences import SequenceInputs
 from pplightning.inputs.symbols import SymbolInputs, are_symbols
 from pplightning.registry import Spec, register
 
-_SMALLEST, _SUITABLE = 8, 64  # pixels a side
+# The least side of an image in pixels, and the largest that is chosen without data.size.
+_SMALLEST, _SUITABLE = 8, 64
 
 
 @register("files")
 class Files(Data):
-    """`train` names examples and `test`, if given, more to score: images or sequences.
+    """The user's images or sequences: `train` names the examples, and `test` any more to score.
 
-    Images are brought to `size` × `size` pixels; None chooses a size that suits them. With
-    `pages`, a mark on plain paper is kept larger, for a model that cuts it out itself. With
-    `labelled` off, the examples need no labels. docs/files.md has the other settings.
+    Images are brought to `size` × `size` pixels, and None chooses a size that suits them. With
+    `pages`, an image of a mark on plain paper is kept larger, for a model that crops the mark
+    itself. With `labelled` off, the examples need no labels. docs/files.md has the other settings.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Files(Data):
         return self.asked_size or min(max(*self._own_size, _SMALLEST), _SUITABLE)
 
     def sized(self, image: np.ndarray) -> np.ndarray:
-        """An image file's (height, width, 1 to 4 channels) as uint8 to keep."""
+        """Reduce an image file's (height, width, 1 to 4 channels) to the uint8 array that is kept."""
         inputs = SymbolInputs([3, self.size, self.size])
         if self.pages and are_symbols([at_most(inputs.pixels(image[None]), 256)]):
             return inputs.kept(image)
@@ -104,6 +105,7 @@ class Files(Data):
         return f"They are brought to {self.size} × {self.size} (data.size={self.size})."
 
     def read(self, paths: Paths) -> Split:
+        """Read more files in the way of the training files, and so with the same channels."""
         if self.kind == "images":
             if self.options.background:
                 raise InputError("data.background is for sequences, and these are images.")
@@ -149,7 +151,8 @@ class Files(Data):
         if (paths := self._tests) is None:
             return None
         if self.names is None and self.kind == "sequences":
-            _ = self.train  # fixes the channels
+            # Reading the training files settles the channels.
+            _ = self.train
         return self.read(paths)
 
     @cached_property
@@ -161,9 +164,13 @@ class Files(Data):
 
 @register("sequences")
 class Sequences(Files):
+    """Files that are read as sequences, also where an array could be images."""
+
     kind = "sequences"
 
 
 @register("images")
 class Images(Files):
+    """Files that are read as images, also where an array could be sequences."""
+
     kind = "images"

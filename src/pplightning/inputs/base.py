@@ -30,11 +30,15 @@ class Inputs(ABC):
         """Checked samples in the model's layout and units."""
 
     def drawable(self, values: Tensor) -> np.ndarray:
-        """(..., *shape) → images (..., height, width, channels) or (..., channels, time)."""
+        """The model's values (..., *shape) as arrays to draw.
+
+        Images become (..., height, width, channels), and sequences (..., channels, time).
+        """
         return values.cpu().numpy()
 
 
 def take(x: Samples, indices: np.ndarray) -> Samples:
+    """The samples at these places, whether `x` is an array or a list."""
     return x[indices] if isinstance(x, np.ndarray) else [x[index] for index in indices]
 
 

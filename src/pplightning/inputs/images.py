@@ -24,8 +24,8 @@ _LAYOUT = "(n, height, width) or (n, height, width, channels)"
 class ImageInputs(Inputs):
     """Images as (channels, height, width) in [0, 1].
 
-    `strokes` marks a model of light strokes on black, such as MNIST's. It is shown dark ink on
-    paper inverted, and images of another size cropped and centred as its own were.
+    `strokes` is for a model of light strokes on black, such as MNIST's. Dark ink on paper is then
+    inverted, and an image of another size is cropped to its ink and centred, as MNIST's were.
     """
 
     style = "image"
@@ -58,9 +58,11 @@ class ImageInputs(Inputs):
 
     @property
     def how_seen(self) -> str:
+        """The end of the sentence "The model sees them …"."""
         return f"at {self.width} × {self.height} pixels"
 
     def takes_mask(self, size: Sequence[int]) -> bool:
+        """Whether images of this (height, width) can have a mask: they must need no resizing."""
         return tuple(size) == (self.height, self.width)
 
     def _check_mask(self, mask: np.ndarray, images: np.ndarray) -> np.ndarray:
@@ -108,11 +110,12 @@ class ImageInputs(Inputs):
         return functional.interpolate(images, size, mode="bilinear", antialias=True)
 
     def kept(self, image: np.ndarray) -> np.ndarray:
-        """As much of an image as the model needs, to hold in memory: uint8, channels last."""
+        """One image reduced to what the model needs of it, to save memory: uint8, channels last."""
         return self.as_bytes(self.conform(image[None]))
 
     @staticmethod
     def as_bytes(image: Tensor) -> np.ndarray:
+        """(1, channels, height, width) in [0, 1] → uint8 (height, width, channels)."""
         return (image[0].permute(1, 2, 0) * 255).round().clamp(0, 255).byte().numpy()
 
     def drawable(self, values: Tensor) -> np.ndarray:
@@ -137,7 +140,7 @@ class RowInputs(ImageInputs):
 
 
 def _array(images: Any) -> np.ndarray:
-    """From arrays, tensors and Pillow's images. Channels come last, wherever they were."""
+    """An array, a tensor or a Pillow image as an array. A tensor's channels are moved last."""
     if isinstance(images, Image.Image) and images.mode not in ("L", "RGB", "I;16", "I", "F"):
         images = images.convert("RGBA" if images.has_transparency_data else "RGB")
     if isinstance(images, Image.Image) and images.mode == "F":
@@ -150,7 +153,10 @@ def _array(images: Any) -> np.ndarray:
 
 
 def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
-    """(n, height, width, channels) with a known range. `first` numbers the first image."""
+    """The images as (n, height, width, channels): uint8, bool, or floats from 0 to 1.
+
+    `first` is the number by which an error names the first image.
+    """
     if images.dtype.kind not in "buif":
         raise InputError(f"Images must be arrays of numbers, not of {images.dtype}.")
     if images.ndim not in (3, 4) or images.shape[3:] > (4,) or min(images.shape[1:3]) <= 4:
@@ -161,6 +167,7 @@ def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
     if not images.size:
         raise InputError("There are no images.")
     images = images if images.ndim == 4 else images[..., None]
+    # A uint8 image that reaches only 1 is black and white, and is scaled below.
     if images.dtype.kind == "b" or (images.dtype == np.uint8 and 1 not in images.max((1, 2, 3))):
         return images
     top = 1 if images.dtype.kind == "f" else WHITES[-1]
@@ -177,7 +184,7 @@ def check_images(images: np.ndarray, first: int = 0) -> np.ndarray:
 
 
 def at_most(images: Tensor, side: int) -> Tensor:
-    """Shrunk in proportion, if a side is longer than this."""
+    """Shrink (n, channels, height, width) in proportion, until no side is longer than `side`."""
     if (longest := max(images.shape[2:])) <= side:
         return images
     size = [max(5, round(length * side / longest)) for length in images.shape[2:]]
@@ -185,7 +192,7 @@ def at_most(images: Tensor, side: int) -> Tensor:
 
 
 def squared(images: Tensor, colours: Tensor) -> Tensor:
-    """Each in the middle of a square of its colour (n, channels)."""
+    """Pad each image to a square, with its own one of `colours`, which are (n, channels)."""
     height, width = images.shape[2:]
     side = max(height, width)
     top, left = (side - height) // 2, (side - width) // 2

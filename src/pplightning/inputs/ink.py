@@ -17,7 +17,8 @@ def light_on_dark(images: Tensor, seen: Tensor | None = None) -> Tensor:
         return images
     depth = (paper - images).clamp(min=0) * (1 if seen is None else seen)
     depth = depth / depth.amax((1, 2, 3), keepdim=True)
-    # Paper runs all the way round. Where the border is partly dark, light damage lies on black.
+    # Paper is light all round its border. If much of the border is dark, this is a dark image with
+    # light damage at its edge, and must not be inverted.
     plain = (border(depth) > 0.5).float().mean((1, 2)) < _INKED_BORDER
     return torch.where(dark_ink & plain.view(-1, 1, 1, 1), depth, images)
 
@@ -33,7 +34,7 @@ def background(images: Tensor) -> Tensor:
 
 
 def _paper(images: Tensor) -> tuple[Tensor, Tensor]:
-    """The border's median, and whether the image departs from it mostly towards dark."""
+    """Each image's background level, and whether its marks are mostly darker than that."""
     paper = background(images).view(-1, 1, 1, 1)
     departure = (images - paper).nan_to_num(0).flatten(1)
     darker, lighter = (side.clamp(min=0).pow(4).sum(1) for side in (-departure, departure))
@@ -46,7 +47,7 @@ def centred(image: Tensor, size: tuple[int, int]) -> Tensor:
 
     image = _scaled(image, min(1.0, _WORKING_SIDE / max(image.shape)))
     pixels = (1 - image if _paper(image[None, None])[1] else image).numpy()
-    # Whatever is wider than any stroke is the paper and its shadows.
+    # The top-hat filter removes whatever is wider than any stroke: the paper and its shadows.
     strokes = ndimage.white_tophat(pixels, size=max(pixels.shape) // 2, mode="nearest")
     if strokes.max() < 0.05:
         return torch.zeros(size)

@@ -1,4 +1,4 @@
-"""Input that its owner has already preprocessed."""
+"""Input that the user has already preprocessed."""
 
 from collections.abc import Sequence
 from typing import Any

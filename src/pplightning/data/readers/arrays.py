@@ -47,7 +47,11 @@ def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def holds_images(path: Path) -> bool:
-    """Whether an array is a stack of images and not of sequences, by its shape and its values."""
+    """Whether an array is a stack of images and not of sequences, by its shape and its values.
+
+    Images have sides of at least 8, and values from 0 to 1, or whole ones up to 255 or of 16 bits.
+    If the shape could be either, the user is asked.
+    """
     x = read_arrays(path)[0]
     if x.ndim != 3:
         return x.ndim == 4 or (x.dtype == np.uint8 and x.shape[1:] in ((784,), (3072,)))

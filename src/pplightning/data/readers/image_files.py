@@ -1,4 +1,4 @@
-"""Reading images as people have them."""
+"""Decoding image files with Pillow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +18,7 @@ Image.MAX_IMAGE_PIXELS = None
 
 @cache
 def _reads_heic() -> bool:
+    """Let Pillow open HEIC files, if the optional package for them is installed."""
     with suppress(ImportError):
         import pillow_heif
 
@@ -28,7 +29,7 @@ def _reads_heic() -> bool:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
-    """The format is told from the content, whatever the suffix says."""
+    """Open an image, and turn Pillow's errors into an InputError. The content tells the format."""
     heic = _reads_heic()
     try:
         with Image.open(path) as file:
@@ -56,7 +57,9 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
             if file.width * file.height > MAX_PIXELS:
                 raise ValueError(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
             file.draft(None, (KEPT_SIDE, KEPT_SIDE))
-            halved = "RGB;16" in str(file.tile)  # Pillow keeps the upper 8 of these 16 bits
+            # Of 16-bit colour, Pillow keeps only the upper 8 bits. They are scaled back to 16
+            # below.
+            halved = "RGB;16" in str(file.tile)
             image, kind = ImageOps.exif_transpose(file), np.dtype(np.uint8)
             if image.mode.startswith(("I", "F")):
                 kind = np.asarray(image).dtype.newbyteorder("=")

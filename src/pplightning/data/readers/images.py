@@ -27,7 +27,10 @@ def read_images(
     options: Options | None = None,
     size: tuple[int, int] | None = None,
 ) -> Split:
-    """Image files, each `sized` as it is read, or arrays. `size` is a model's, if there is one."""
+    """Image files, each reduced by `sized` as it is read, or arrays.
+
+    `size` is the (height, width) of a trained model, if there is one.
+    """
     listing, options = find(paths, IMAGES), options or Options()
     if listing.format == "images":
         split = _from_files(listing, sized, options)
@@ -42,7 +45,9 @@ def read_images(
 
 
 def _images_in(listing: Listing, place: int, size: tuple[int, int] | None) -> Split:
+    """The images in one array file of the listing."""
     x, y = read_arrays(path := listing.paths[place])
+    # Flattened images, as in (n, 784), must be refused, and not read as one long image.
     flattened = x.ndim == 2 and x.shape[1] in (784, 3072, size[0] * size[1] if size else 0)
     alone = (x.ndim == 2 and not flattened) or (x.ndim == 3 and x.shape[2] <= 4)
     try:

@@ -9,7 +9,7 @@ from pplightning.data.split import Split, tally
 
 
 def joined(listing: Listing, parts: list[Split], options: Options) -> Split:
-    """Files that hold samples of their own, and perhaps their labels too."""
+    """One split from a split for each file. Labels in the files come before those in their names."""
     if len(parts) == 1:
         return parts[0]
     counts = list(map(len, parts))
@@ -27,7 +27,7 @@ def joined(listing: Listing, parts: list[Split], options: Options) -> Split:
 
 
 def without_strays(split: Split, listing: Listing, options: Options) -> Split:
-    """Leave out the few files that lie beside the classes' folders."""
+    """Leave out files that lie beside the classes' folders, if they are the fewer."""
     strays = {
         name for name, level in zip(listing.names, listing.levels, strict=True) if not level[1:]
     }
@@ -46,6 +46,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def summary(split: Split, listing: Listing, what: str) -> list[str]:
+    """The notes that say `what` was read from where, and how many samples each class has."""
     files = f" ({len(listing.paths):,} files)" if len(listing.paths) > 1 else ""
     notes = [f"Read {what} from {listing.source}{files}."]
     if split.labels is not None and len(named := split.labels[split.labels.astype(str) != ""]):

@@ -17,7 +17,8 @@ from pplightning.inputs.base import Inputs
 from pplightning.inputs.recordings import LARGEST
 
 NAME = "standard input"
-_FIRST_ROWS, _MOST_LINES = 20, 100  # that are awaited, to tell what the columns are
+# To tell what the columns are, wait for this many rows of numbers, or at most this many lines.
+_FIRST_ROWS, _MOST_LINES = 20, 100
 
 
 class Row(NamedTuple):
@@ -27,9 +28,10 @@ class Row(NamedTuple):
 
 
 class LiveRows:
-    """The first few lines are read as a file would be, which settles the columns for the rest.
+    """The rows of a table that is still arriving, such as a sensor's on standard input.
 
-    A serial port garbles a line now and then. It becomes a step with nothing observed.
+    The first few lines are read as a file would be, which settles the columns for the rest. A
+    serial port garbles a line now and then, and such a line becomes a step of missing values.
     """
 
     def __init__(self, lines: Iterable[str], inputs: Inputs, **settings: Any) -> None:
@@ -43,7 +45,8 @@ class LiveRows:
         self._header, self._lines = header, chain(first[header.skipped :], lines)
         names = header.names or [f"column_{place + 1}" for place in range(header.width)]
         places = {key(name): place for place, name in enumerate(names)}
-        if not header.names and header.width == inputs.shape[0]:  # so none of them is a clock
+        # With just as many unnamed columns as the model has channels, none can be a clock.
+        if not header.names and header.width == inputs.shape[0]:
             settings = {"time": False, "channels": list(names)} | settings
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "rows.csv")

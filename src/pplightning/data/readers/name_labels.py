@@ -11,9 +11,10 @@ _NUMBERED = re.compile(r"[-_ ]*\(?\d+\)?$")  # the end of circle_01 or of circle
 
 
 def labels_in_names(listing: Listing, options: Options, many: bool = False) -> list[str] | None:
-    """Each file's class, from its folder or else its name. It is "" for a file beside the folders.
+    """Each file's class, from its folder or else from its name. None if the names give no classes.
 
-    `many` says that the files hold several takes each, as a file a class does.
+    A file that lies beside the classes' folders gets "". `many` says that each file holds several
+    samples, so that a whole name such as `punch.csv` is likely to be a class.
     """
     if options.label is False:
         return None
@@ -24,10 +25,12 @@ def labels_in_names(listing: Listing, options: Options, many: bool = False) -> l
         if options.level < max(map(len, levels)):
             return _tidy([level[options.level - 1] for level in levels])
         return _by_name([level[-1] for level in levels], plain=True)
+    # Skip the folders that all files share. The last of them is the class if nothing else is.
     while min(map(len, levels)) > 1 and len({level[0] for level in levels}) == 1:
         parent, levels = levels[0][0], [level[1:] for level in levels]
     stems, images = [level[-1] for level in levels], listing.format == "images"
     dotted = all("." in stem for stem in stems)
+    # The files are all in one folder, so only their own names can tell classes apart.
     if max(map(len, levels)) == 1:
         plain = many or (options.labelled and parent is None)
         named = _by_name(stems, plain, many) if dotted or not images else None
@@ -41,7 +44,8 @@ def labels_in_names(listing: Listing, options: Options, many: bool = False) -> l
         return _tidy(folders) if all(folders) else None
     inner = _by_name(stems, many) if dotted or many else None
     inner = [level[1] for level in levels] if min(map(len, levels)) > 2 else inner
-    # As in person/class/take: the same names come again in each folder.
+    # If the same names come again in each folder, as in person/class/take, either level could be
+    # the class.
     if inner and 1 < len(set(inner)) < len(set(zip(folders, inner, strict=True))):
         depth = len(listing.levels[0]) - len(levels[0])
         raise InputError(
@@ -52,7 +56,10 @@ def labels_in_names(listing: Listing, options: Options, many: bool = False) -> l
 
 
 def _by_name(stems: list[str], plain: bool, many: bool = False) -> list[str] | None:
-    """`circle.anything` and `circle_01` are of the class circle. If `plain`, so is `circle`."""
+    """The classes in files' names: `circle.anything` and `circle_01` are both of the class circle.
+
+    With `plain`, a name with neither a dot nor a number is a class too.
+    """
     heads = [stem.partition(".")[0] for stem in stems]
     if all("." in stem for stem in stems):
         return _tidy(heads)
@@ -64,5 +71,5 @@ def _by_name(stems: list[str], plain: bool, many: bool = False) -> list[str] | N
 
 
 def _tidy(labels: list[str]) -> list[str]:
-    """macOS spells an accent in a file's name as a letter of its own."""
+    """Join letters and their accents, which macOS stores apart in a file's name."""
     return [unicodedata.normalize("NFC", label) for label in labels]

@@ -1,4 +1,4 @@
-"""What a user or a model says about files, where the files do not show it."""
+"""The settings that say how to read files, for what the files alone do not show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ Column = str | int  # a name, or a place counted from 1
 
 @dataclass(frozen=True)
 class Options:
-    """The settings `data.time` and so on. None leaves one to the files, and False says "none"."""
+    """The user's `data.time`, `data.label` and so on, and what a trained model expects.
+
+    None leaves a setting to be guessed from the files. False says that there is no such column.
+    """
 
     time: Column | bool | None = None
     channels: Column | Sequence[Column] | None = None  # or "all"
@@ -39,12 +42,13 @@ class Options:
 
 
 def listed(value: Any) -> list[Any]:
+    """A setting that may be one value or a list of them, as a list."""
     if isinstance(value, Sequence) and not isinstance(value, str):
         return list(value)
     return [value]
 
 
 def some(names: Sequence[object], most: int = 12) -> str:
-    """The first few of a list, for a message."""
+    """The first few of the names, and how many more there are, for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest

@@ -1,4 +1,4 @@
-"""Finding the files that a user points at, and the labels in their names."""
+"""Finding the files that a user points at."""
 
 import os
 import re
@@ -20,14 +20,20 @@ FORMATS = {
     "arrays": ".npy .npz",
 }
 FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes.split()}
-_PROSE = (".txt", ".log", ".dat")  # beside other data, these are not data
+# Files with these suffixes count as data only if there is no other: beside a CSV, they are notes.
+_PROSE = (".txt", ".log", ".dat")
 _HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+# The names of splits, such as train, Coffee_TEST or validation_set.
 _SPLIT = re.compile(r"(?:.*[-_ .])?(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data))?")
 
 
 @dataclass
 class Listing:
-    """Files of one format. `names` tell them apart, and `levels` are their folders and stem."""
+    """Files of one format. `source` is what the user gave, for messages.
+
+    `names` are short paths that tell the files apart. `levels` has each file's folders, from the
+    top, and then its name without the suffix. `notes` say what was left out.
+    """
 
     source: str
     format: str
@@ -45,7 +51,7 @@ def existing(path: str | Path) -> Path:
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    """What is in a folder and not hidden, with 2 before 10."""
+    """What is in a folder and not hidden, sorted so that 2.png comes before 10.png."""
 
     def natural(entry: os.DirEntry[str]) -> tuple[list[str | int], str]:
         runs = re.split(r"([0-9]+)", entry.name.casefold())
@@ -70,14 +76,15 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def splits(paths: Paths) -> dict[str, Path]:
-    """The `train`, `test` and `val` folders or files that a folder consists of, if it does."""
+    """If a folder holds only `train`, `test` and `val` folders or files, those by name; else {}."""
     if len(given := listed(paths)) != 1 or not (folder := existing(given[0])).is_dir():
         return {}
     entries = [Path(entry) for entry in _entries(folder)]
     entries = [e for e in entries if e.is_dir() or e.suffix.lower() in FORMAT_OF]
     folders = [entry for entry in entries if entry.is_dir()]
     found: dict[str, Path] = {}
-    # The archives give each split in several formats, of which .ts comes first here.
+    # The UCR archive gives each split in several formats. Sorted by suffix, .ts comes before .tsv
+    # and .txt, and the first is kept.
     for entry in folders or sorted(entries, key=lambda entry: entry.suffix):
         if match := _SPLIT.fullmatch((entry.name if folders else entry.stem).lower()):
             if found.setdefault(match[1], entry).stem != entry.stem:
@@ -99,6 +106,7 @@ def find(paths: Paths, formats: Sequence[str] = tuple(FORMATS)) -> Listing:
     source = some(given, 3)
     roots = [Path(os.path.normpath(path.absolute())) for path in given]
     base = len(Path(os.path.commonpath([r if r.is_dir() else r.parent for r in roots])).parts)
+    # By format and then by file: the file's name and levels, as a Listing holds them.
     found: dict[str | None, dict[Path, tuple[str, tuple[str, ...]]]] = defaultdict(dict)
     for path, root in zip(given, roots, strict=True):
         below = {

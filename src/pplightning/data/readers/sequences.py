@@ -18,7 +18,7 @@ SEQUENCES = ("tables", "archives", "arrays")
 
 
 def read_sequences(paths: Paths, options: Options | None = None) -> Split:
-    """Tables, .ts files or arrays."""
+    """Separate takes, from tables, .ts files or arrays."""
     listing, options = find(paths, SEQUENCES), options or Options()
     if listing.format == "tables":
         from pplightning.data.readers.tabular.samples import read_tables
@@ -62,11 +62,13 @@ def read_recordings(paths: Paths, inputs: Inputs, **settings: Any) -> list[Recor
 
 
 def options_for(inputs: Inputs, settings: dict[str, Any]) -> Options:
+    """The user's settings, with the channels that a trained model expects."""
     names = inputs.names
     return Options(**settings, names=names, width=len(names) if names else inputs.shape[0])
 
 
 def _with_background(split: Split, listing: Listing, options: Options) -> Split:
+    """Move the takes of the classes that `data.background` names into the split's background."""
     if split.labels is None:
         return split
     labels = split.labels.astype(str)
@@ -92,6 +94,7 @@ def _require_width(listing: Listing, channels: list[str] | None, options: Option
 
 
 def _sequences_in(listing: Listing, place: int, options: Options) -> Split:
+    """The sequences in one .ts file or array file of the listing."""
     path = listing.paths[place]
     if listing.format == "archives":
         return read_ts(path)
@@ -99,7 +102,8 @@ def _sequences_in(listing: Listing, place: int, options: Options) -> Split:
     if x.ndim > 3 or not x.size:
         raise InputError(f"{path}: sequences must be (n, channels, time), not of shape {x.shape}.")
     several = len(listing.paths) > 1 or (options.width or 1) > 1
-    alone = x.ndim < 2 or (x.ndim == 2 and y is None and several)  # one (channels, time) array
+    # Two axes are either (n, time) or the (channels, time) of a single take.
+    alone = x.ndim < 2 or (x.ndim == 2 and y is None and several)
     return Split.numbered([np.atleast_2d(x)] if alone else list(x), y)
 
 

@@ -11,7 +11,7 @@ from pplightning.data.readers.tabular.times import Clock
 
 
 def asked_for(table: Table, options: Options) -> list[str] | None:
-    """The columns that the settings or a model name. None leaves the choice to `choose`."""
+    """The columns that `data.channels` or a trained model names. None leaves them to `choose`."""
     if options.channels not in (None, "all"):
         return table.named_by("channels", options.channels)
     if options.names is None:
@@ -31,7 +31,7 @@ def asked_for(table: Table, options: Options) -> list[str] | None:
 def choose(
     table: Table, columns: list[str], takes: Takes, clocks: list[Clock], options: Options
 ) -> tuple[list[str], dict[str, str]]:
-    """The channels among `columns`, and why each of the others is none."""
+    """The channels among `columns`, and for each other column the reason why it is left out."""
     reasons = {clock.name: "advances like a clock or a counter" for clock in clocks}
     within = takes.inner & takes.used.repeat(takes.lengths)[1:]
     constant = []
@@ -45,6 +45,7 @@ def choose(
             elif within.any() and _is_constant(values, takes):
                 constant.append(name)
     channels = [name for name in columns if name not in reasons]
+    # Constant columns stay if there are no others, or if the model needs just this many.
     if len(constant) < len(channels) and len(channels) != options.width:
         reasons |= dict.fromkeys(constant, "is constant within each take")
     if not (channels := [name for name in channels if name not in reasons]):
@@ -54,6 +55,7 @@ def choose(
 
 
 def _is_constant(values: np.ndarray, takes: Takes) -> bool:
+    """Whether a column describes whole takes, as a trial's number does, and is no signal."""
     low, high = (extreme.reduceat(values, takes.starts) for extreme in (np.fmin, np.fmax))
     low, high = low[takes.used], high[takes.used]
     if not (moves := high > low).any():
@@ -63,7 +65,7 @@ def _is_constant(values: np.ndarray, takes: Takes) -> bool:
 
 
 def _is_interval(values: np.ndarray, clock: Clock, inner: np.ndarray) -> bool:
-    """Whether a column follows the clock's intervals, in any unit and however it is rounded."""
+    """Whether a column is the time since the last row or until the next, in any unit."""
     inner = inner[:10_000]
     intervals = np.diff(clock.ticks[:10_001])[inner]
     if len(intervals) < 20 or not intervals.std() > 1e-3 * abs(intervals.mean()):
@@ -78,7 +80,7 @@ def _is_interval(values: np.ndarray, clock: Clock, inner: np.ndarray) -> bool:
 
 
 def stacked(table: Table, channels: list[str]) -> np.ndarray:
-    """(channels, rows). The table gives the columns up, so that no row is held twice."""
+    """The channels as one array (channels, rows). Each is removed from the table, to save memory."""
     values = np.empty((len(channels), len(table)))
     files = table.file_starts
     for row, name in zip(values, channels, strict=True):

@@ -13,7 +13,10 @@ from pplightning.data.readers.tabular.times import DATE, Clock, read_clock
 def choose_clock(
     table: Table, takes: Takes, spare: list[str], keep_one: bool, options: Options
 ) -> tuple[Clock | None, list[Clock]]:
-    """The clock that times the rows, and all the columns that advance like one."""
+    """The clock that times the rows, if any, and all of the `spare` columns that advance like one.
+
+    With `keep_one`, a column of numbers is always left over to be a channel.
+    """
     named = [name for name in table.named_by("time", options.time) if name in spare or options.time]
     clocks = find_clocks(table, [name for name in spare if name not in named], takes.starts)
     ticking = [*named, *(clock.name for clock in clocks)]
@@ -26,7 +29,7 @@ def choose_clock(
     except BadCell as error:
         table.refuse_cell(named[0], *error.args)
     clocks[1:] = [other for other in clocks[1:] if other.keeps_pace(clocks[0], takes.starts)]
-    # A stamp on each packet's first row alone says nothing about the rows' rhythm.
+    # A column that is mostly empty, as when only a packet's first row has a time, is no use.
     if options.time is False or not clocks or (missing := np.isnan(clocks[0].ticks)).mean() > 0.4:
         return None, clocks
     if missing.any():
@@ -67,7 +70,11 @@ def find_clocks(table: Table, names: list[str], starts: np.ndarray) -> list[Cloc
 
 
 def _advances(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> bool:
-    """It runs one way in every take, but for a rare restart, or is even once it is sorted."""
+    """Whether values advance like a clock in the takes that begin at `starts`.
+
+    They do if they rise in nearly every take, with a rare fall where the clock starts again. They
+    also do if the rows are out of order, and the sorted values are evenly spaced.
+    """
     if np.isnan(ticks).any():
         ticks = pd.Series(ticks).ffill().to_numpy()
     rises, falls = (
@@ -81,10 +88,11 @@ def _advances(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> bool:
         return False
     if np.mean(falls <= rises / 10) >= 0.9:
         return True
-    if (falls <= rises / 3).all():  # stamps that are late by more than a step now and then
+    # Times that arrive late step back now and then, but only by a little.
+    if (falls <= rises / 3).all():
         moves = np.diff(ticks[:100_000].clip(-1e300, 1e300))[inner[:99_999]]
         return bool(-moves[moves < 0].sum() < 0.05 * moves[moves > 0].sum())
-    # Rows out of order, or the newest first. A channel that falls in some takes only is neither.
+    # Rows that are shuffled, or have the newest first, fall often in every take. A signal may not.
     if not (falls[moving] > (rises + falls)[moving] / 5).all():
         return False
     takes = [take[:100_000] for take in np.split(ticks, starts[1:6])[:5]]

@@ -18,13 +18,17 @@ _PAIR = re.compile(r"\b([^\W\d]\w*) ?[:=] *(?=[+-]?\.?\d|nan)")  # x:1.5, for Ar
 
 
 def key(name: object) -> str:
-    """Names that differ only in letter case and spaces are the same."""
+    """A column's name in a form that ignores letter case and extra spaces, for comparing."""
     return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 @dataclass(frozen=True)
 class Header:
-    """The rows start after `skipped` lines. A table without a header has no `names`."""
+    """How a table is laid out. Its rows start after `skipped` lines.
+
+    `line` is the text of the row of `names`, and a table without that row has neither. `width` is
+    the usual number of cells in a row, and `point` is the decimal mark, if any number shows it.
+    """
 
     separator: str
     names: tuple[str, ...]
@@ -35,31 +39,37 @@ class Header:
     noise: re.Pattern[str] | None = None  # what to take out of every line
 
     def tidy(self, lines: list[str]) -> list[str]:
-        """Lines with nothing but cells, which `self.delimiter` parts."""
+        """The lines without their `noise`, and with `delimiter` between the cells."""
         if self.noise is not None:
             lines = [self.noise.sub("", line) for line in lines]
         return ["\t".join(x.split()) + "\n" for x in lines] if self.separator == " " else lines
 
     @property
     def delimiter(self) -> str:
+        """The separator after `tidy`, which turns each run of spaces into a tab."""
         return self.separator.replace(" ", "\t")
 
     @cached_property
     def no_row(self) -> re.Pattern[str]:
-        """Matches blank lines, the header again, comments, and what a sketch prints in words."""
+        """Matches the lines that are no data: blanks, comments, a repeated header, or a message."""
         mark = re.escape(self.delimiter)
         kinds = [rf"[\s{mark}]*$", "#+ "]
         if self.line:
             kinds.append("\ufeff?" + re.escape(self.tidy([self.line])[0].strip()) + r"\s*$")
         if self.width > 1:
+            # Only empty cells in quotes; a single cell; or a sentence followed by empty cells.
             kinds += [rf'[\s{mark}"]*$', rf"[^{mark}]*$", rf"[^{mark}]*[a-z] \w[^{mark}]*{mark}*$"]
         if self.separator == " " or self.width == 1:
+            # A message that starts with a word and has no digit, such as "Ready!".
             kinds.append(r"[^\W\d]{4,}[\s.:!]\D*$")
         return re.compile("|".join(kinds))
 
 
 def read_header(lines: list[str], last: Header | None = None) -> Header | None:
-    """None if there are no rows. Most files of a folder are like the `last`, which saves time."""
+    """The layout that a file's first lines show, or None if they have no rows of numbers.
+
+    `last` is the previous file's. The files of a folder are usually alike, so it is tried first.
+    """
     if last is not None and last.line in lines:
         skipped = lines.index(last.line) + 1
         return last if skipped == last.skipped else replace(last, skipped=skipped)
@@ -68,6 +78,7 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
         if len(cells) == last.width and all(map(is_number, cells)):
             return last
 
+    # Take out what Arduino's serial monitor and plotter add to each line.
     noise = [_MONITOR.pattern] if any(map(_MONITOR.match, lines)) else []
     lines = [_MONITOR.sub("", line) for line in lines]
     filled = [line for line in lines if line.strip()]
@@ -75,12 +86,14 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
     if paired := paired if len(paired) > len(filled) / 2 else []:
         noise.append(_PAIR.pattern)
     bare = [_PAIR.sub("", line) for line in lines] if paired else lines
+    # The separator is the one that parts the last lines into the most numbers.
     separators = [mark for mark in "\t;|," if sum(mark in x for x in filled) > len(filled) / 3]
     tables = {mark: _cells(bare, mark) for mark in separators or ", "}
     separator = max(tables, key=lambda mark: sum(map(_numbers, tables[mark][-20:])))
     rows = tables[separator]
     if not (data := [place for place, row in enumerate(rows) if _numbers(row)]):
         return None
+    # The later rows show how many cells a row has, and how many of them are usually numbers.
     width = int(np.median([len(rows[place]) for place in data[len(data) // 2 :]]))
     usual = np.median([_numbers(rows[place]) for place in data[len(data) // 2 :][:10]])
     pattern = re.compile("|".join(noise)) if noise else None
@@ -88,6 +101,7 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
     at, line = _header_row(rows, width, usual), ""
     if at is not None and not paired:
         names, line = tuple(" ".join(name.split()) for name in rows[at]), lines[at]
+        # `no_row` passes this line through `tidy`, which expects the monitor's time before it.
         line = line if pattern is None else "00:00:00.0 -> " + line
         skipped = at + 1
     else:
@@ -96,6 +110,7 @@ def read_header(lines: list[str], last: Header | None = None) -> Header | None:
             p for p in data if len(rows[p]) >= min(width, 13) and _numbers(rows[p]) > usual / 2
         )
         skipped = next(whole, data[0])
+    # Under a single name, 1,5 could be two cells or one and a half.
     lone = at is None and skipped and re.fullmatch(r"[^\W\d]\w*", lines[skipped - 1].strip())
     if lone and all(re.fullmatch(r"(-?\d+(,\d+)?)?", x.strip()) for x in lines[skipped:]):
         raise InputError("it could have two columns, or one with decimal commas. Name each column.")
@@ -115,14 +130,19 @@ def _cells(lines: Iterable[str], separator: str) -> list[list[str]]:
 
 
 def _numbers(row: list[str]) -> int:
+    """How many of a row's first cells are numbers."""
     return sum(map(is_number, row[:50]))
 
 
 def _header_row(rows: list[list[str]], width: int, usual: float) -> int | None:
-    """The fullest row of names that stands above the rows of numbers."""
+    """The place of the row of names: the fullest row of words above the rows of numbers.
+
+    A row of data has `width` cells, of which `usual` are numbers.
+    """
     scores = {}
     for place, row in enumerate(rows):
         filled = [cell for cell in row if cell.casefold() not in MISSING]
+        # A row that has `id` or `label`, or that numbers the columns, is plainly the header.
         plain = len(filled) > 1 and ({"id", "label"} & set(map(key, row)) or _heads(rows[place:]))
         if plain and (len(row) >= width or not _numbers(row)):
             return place

@@ -22,6 +22,7 @@ _TOTALS = re.compile(r'(?:^|[,;|\t])[\s"]*((?:grand )?totals?|sum|average|mean)\
 
 
 def most_lines(path: Path) -> int:
+    """An upper bound on a file's lines, so that the columns can be allocated once."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the limit of 4 GB for text. Split it.")
@@ -36,7 +37,10 @@ def most_lines(path: Path) -> int:
 def batches(
     paths: list[Path], skipped: list[str]
 ) -> Iterator[tuple[Header, list[str], np.ndarray, np.ndarray]]:
-    """Rows under one header, with the file and the line of each."""
+    """Runs of rows that share a header, each as (header, lines, file numbers, line numbers).
+
+    Lines that are left out, though they have words in them, are added to `skipped`.
+    """
     blocks: list[tuple[int, list[str], np.ndarray]] = []
     last, size = None, 0
 
@@ -64,7 +68,7 @@ def batches(
 def _blocks(
     path: Path, last: Header | None, skipped: list[str]
 ) -> Iterator[tuple[Header, list[str], np.ndarray]]:
-    """A file's rows with their line numbers. Lines in words are added to `skipped`."""
+    """One file's rows a block at a time, each as (header, lines, line numbers)."""
     with path.open(encoding="utf-8-sig") as file:
         lines = file.readlines(_BLOCK)
         if (header := read_header(lines[:_HEAD_LINES], last)) is None:
@@ -81,6 +85,7 @@ def _blocks(
             rows = np.fromiter((m is None for m in map(header.no_row.match, lines)), bool)
             if first == header.skipped + 1 and header.line:
                 rows[0] &= not _units(lines, header)
+            # A spreadsheet may end with rows of totals. A label such as "sum" would occur again.
             for place in range(max(0, len(lines) - 5), 0 if following else len(lines)):
                 if (word := _TOTALS.search(lines[place])) and text.count(word[1]) == 1:
                     rows[place] = False
@@ -106,7 +111,7 @@ def _quoted(line: str, path: Path, number: int) -> str:
 
 
 def _units(lines: list[str], header: Header) -> bool:
-    """Whether the line under the header is a second one, such as `s,m/s2,m/s2`."""
+    """Whether the line under the header gives the columns' units, such as `s,m/s2,m/s2`."""
     first, *below = ([cell.strip(' "\n') for cell in x.split(header.delimiter)] for x in lines[:2])
     pairs = zip(first, below[0] if below else [], strict=False)
     units = any(is_number(value) and cell.casefold() not in MISSING for cell, value in pairs)

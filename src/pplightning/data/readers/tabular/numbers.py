@@ -12,12 +12,14 @@ _NUMBER = re.compile(
     r"([+−-]?)[$€£]?((?:\d+(?:[.,\s'’]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+−-]?\d+)?)"
     r"\s*((?:[^\W\d_]|[%°$€£])(?:[^\W\d_]|[/²^*·]|(?<=[s^])\d){0,7})?"
 )
-_SPOILT = re.compile(r"[^\d:]{0,8}\d+[.,]\d+[^\d:.,][^:]{0,12}|\D{1,8}\d+[.,]\d+")  # 1.5 [g], x=1.5
+# A number with something unreadable around it, as in "1.5 [g]" or "x=1.5".
+_SPOILT = re.compile(r"[^\d:]{0,8}\d+[.,]\d+[^\d:.,][^:]{0,12}|\D{1,8}\d+[.,]\d+")
+# For each mark, a whole number in groups of thousands, as in 1,234,567.
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 
 
 class BadCell(ValueError):
-    """Its arguments are the cell's place and what is wrong with it."""
+    """A cell cannot be read. The arguments are its row, and what is wrong with it."""
 
 
 def is_text(cells: np.ndarray) -> bool:
@@ -35,7 +37,7 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that ends most of the numbers which it cannot be grouping into thousands."""
+    """The decimal mark that most cells use, or None. A cell such as 1,234 shows nothing."""
     votes = {".": 0, ",": 0}
     for match in filter(None, map(_NUMBER.fullmatch, cells)):
         marks = re.findall("[.,]", match[2])
@@ -45,7 +47,10 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def holds_numbers(cells: np.ndarray) -> bool:
-    """False for an empty column, and for one of words in which a number is the exception."""
+    """Whether a column is meant to be numbers, though some of its cells may not be.
+
+    Such a column is then read or refused, and never left out as if it held words.
+    """
     if not is_text(cells):
         return not np.isnan(cells).all()
     probe = [str(cell).strip() for cell in cells[:: len(cells) // 1000 + 1]]
@@ -55,7 +60,10 @@ def holds_numbers(cells: np.ndarray) -> bool:
 
 
 def read_numbers(cells: np.ndarray, point: str | None) -> np.ndarray:
-    """A column as finite numbers, with NaN for a missing one. `point` is the table's mark."""
+    """A column as finite numbers, with NaN for a missing one. Raises BadCell.
+
+    `point` is the table's decimal mark, which is used if the column's own cells do not show one.
+    """
     if is_text(cells):
         codes, distinct = pd.factorize(as_objects(cells), use_na_sentinel=False)
         try:
@@ -68,6 +76,7 @@ def read_numbers(cells: np.ndarray, point: str | None) -> np.ndarray:
 
 
 def _parsed(cells: list[object], point: str | None) -> np.ndarray:
+    """Distinct cells as numbers. They must all have the same decimal mark and the same unit."""
     texts = {place: cell.strip() for place, cell in enumerate(cells) if isinstance(cell, str)}
     numbers = np.array([np.nan if isinstance(cell, str) else cell for cell in cells], float)
     point, units = decimal_mark(texts.values()) or point, set()

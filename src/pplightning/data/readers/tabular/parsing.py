@@ -36,10 +36,11 @@ def read_table(paths: list[Path], options: Options) -> Table:
         for name, cells in _parsed(table, start, header, lines, words):
             name = spelling.get(key(name), name)
             if name not in table.columns:
-                # Memory that is not written to costs nothing.
+                # `size` may be too large, but memory that is never written to costs nothing.
                 table.columns[name] = np.empty(size, cells.dtype)
                 _put(table, name, slice(0, start), np.full(start, np.nan))
             _put(table, name, slice(start, end), cells)
+        # A column that these files lack is missing in their rows.
         here = {key(name) for name in _names(header, lines)}
         for name in [name for name in table.columns if key(name) not in here]:
             _put(table, name, slice(start, end), np.full(end - start, np.nan))
@@ -57,6 +58,7 @@ def read_table(paths: list[Path], options: Options) -> Table:
 
 
 def _put(table: Table, name: str, rows: slice, cells: np.ndarray) -> None:
+    """Write cells into a column, first widening the column's type if they need that."""
     if len(cells):
         column = table.columns[name]
         mixed_text = column.dtype != cells.dtype and (is_text(column) or is_text(cells))
@@ -76,6 +78,7 @@ def _compact(cells: np.ndarray) -> np.ndarray:
 
 
 def _names(header: Header, lines: list[str]) -> list[str]:
+    """The columns to keep. pandas's own placeholder, `Unnamed: 0`, counts as no name."""
     if header.names:
         return [name for name in header.names if name and not name.startswith("Unnamed: ")]
     return [f"column_{place + 1}" for place in range(_width(header, lines))]
@@ -88,7 +91,10 @@ def _width(header: Header, lines: list[str]) -> int:
 def _parsed(
     table: Table, start: int, header: Header, lines: list[str], words: set[str]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column of a batch. Those in `words` stay text, so that a label 007 is not 7."""
+    """The name and cells of each column of a batch, whose first row is the table's row `start`.
+
+    The columns in `words` stay text, so that a label 007 does not become 7.
+    """
     width, named = _width(header, lines), _names(header, lines)
     names = [*header.names, *[""] * (width - len(header.names))] if header.names else named
     wanted = set(named)
@@ -114,7 +120,8 @@ def _parsed(
     for place, name in enumerate(names):
         cells = frame[place].to_numpy(float if frame[place].dtype == np.uint64 else None)
         if name in wanted:
-            if place not in text and frame[place].dtype in (bool, object):  # True and False
+            # pandas reads the words True and False as booleans, but here they are text.
+            if place not in text and frame[place].dtype in (bool, object):
                 cells = frame[place].astype(str).to_numpy(object)
             yield name, cells if place in text else _compact(cells)
         elif place and not name and (filled := pd.notna(cells)).any():

@@ -8,9 +8,10 @@ _DRIFT = 0.03  # rows that stray less than this share of the take from even step
 
 
 def evened(values: np.ndarray, clock: Clock, rows: slice) -> tuple[np.ndarray, np.ndarray, float]:
-    """(channels, rows) → (channels, steps), the time of each step, and the usual interval.
+    """One take at even steps of time: (channels, rows) → (channels, steps).
 
-    Rows that were left out become gaps. Raises ValueError if the times cannot be those of one take.
+    Also returns the time of each step, and the usual ticks between two steps. Rows that the logger
+    skipped become gaps of NaN. Raises ValueError if the times cannot be those of one take.
     """
     ticks, cells = clock.ticks[rows], clock.cells[rows]
     if len(ticks) == 1:
@@ -29,10 +30,13 @@ def evened(values: np.ndarray, clock: Clock, rows: slice) -> tuple[np.ndarray, n
         else:
             values, ticks, cells, intervals = values[:, order], ticks[order], cells[order], in_order
     span = float(ticks[-1] - ticks[0])
+    # Nearly even times, or times of arrival in packets, leave the rows as they are.
     if intervals.max() <= 1.5 * intervals.min() or _in_packets(intervals):
         return values, cells, span / len(intervals)
 
     step = _low_quantile(intervals, 0.5)
+    # Count the steps in each interval. If the counts are not nearly whole, the times are jittery,
+    # and only an interval of over three steps is a gap.
     counts = (intervals / step).round()
     if not counts.all() or np.abs(intervals / step - counts).max() >= 0.25:
         gaps = intervals > 3 * step
@@ -44,6 +48,7 @@ def evened(values: np.ndarray, clock: Clock, rows: slice) -> tuple[np.ndarray, n
         raise ValueError(f"has a jump of {intervals.max():g} in its times")
     places = np.r_[0, counts.cumsum()].astype(int)
     step = span / places[-1]
+    # If the rows are still far from their places on an even grid, interpolate.
     if np.abs(places * step - (ticks - ticks[0])).max() > max(step / 2, _DRIFT * span):
         return _interpolated(values, ticks, clock)
     if places[-1] == len(intervals):
@@ -59,12 +64,13 @@ def evened(values: np.ndarray, clock: Clock, rows: slice) -> tuple[np.ndarray, n
 
 
 def _low_quantile(intervals: np.ndarray, share: float) -> float:
+    """A quantile that is one of the intervals, and never a mean of two."""
     place = int((len(intervals) - 1) * share)
     return float(np.partition(intervals, place)[place])
 
 
 def _in_packets(intervals: np.ndarray) -> bool:
-    """Whether rows were stamped in bunches, as they arrived or by a clock too coarse for them."""
+    """Whether the rows' times come in bunches: those of packets, or of a clock that is too coarse."""
     if not (short := _low_quantile(intervals, 0.3)):
         return True
     waits = intervals[intervals > 4 * short]
@@ -73,7 +79,7 @@ def _in_packets(intervals: np.ndarray) -> bool:
 
 
 def _waited(values: np.ndarray, gaps: np.ndarray) -> bool:
-    """Whether a smooth signal stood still in its gaps: a pen or a mouse reports only changes."""
+    """Whether a smooth signal stood still in its gaps, as when a mouse reports only its moves."""
     values, gaps = np.nan_to_num(values[:, :10_001]), gaps[:10_000]
     moves = np.abs(np.diff(values)).sum(0)
     usual = moves[~gaps].mean()
@@ -84,6 +90,7 @@ def _waited(values: np.ndarray, gaps: np.ndarray) -> bool:
 def _interpolated(
     values: np.ndarray, ticks: np.ndarray, clock: Clock
 ) -> tuple[np.ndarray, np.ndarray, float]:
+    """The values at even times. Where the rows are over three steps apart, they stay missing."""
     intervals = np.diff(ticks)
     step = _low_quantile(intervals, 0.5)
     grid = np.linspace(ticks[0], ticks[-1], round((ticks[-1] - ticks[0]) / step) + 1)
@@ -94,7 +101,10 @@ def _interpolated(
 
 
 def pauses(ticks: np.ndarray, starts: np.ndarray, inner: np.ndarray) -> list[int]:
-    """The rows at which a logger that records only while something happens starts again."""
+    """The rows that follow a long pause, in which a logger waited for the next take.
+
+    A pause is over ten usual intervals long. Short and regular bursts are packets, and not takes.
+    """
     intervals = np.diff(ticks).astype(np.float32) * inner
     if not inner.any() or not (usual := _low_quantile(intervals[inner], 0.9)) > 0:
         return []

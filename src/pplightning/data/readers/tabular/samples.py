@@ -17,10 +17,12 @@ from pplightning.data.readers.tabular.takes import (
 )
 from pplightning.data.split import Recording, Split, Stretch
 
-_LONGEST_TAKE = 200  # rows; a class's only file that is longer may well hold several takes
+# If a class has only one take, and that has more rows than this, it may well be several.
+_LONGEST_TAKE = 200
 
 
 def read_tables(listing: Listing, options: Options) -> Split:
+    """The takes in the files. A label comes from its column, or else from the file's name."""
     table = read_table(listing.paths, options)
     ids, label, roles = _ids_and_label(table, listing, options)
     if (series := read_series(table, ids, label, roles, options)) is not None:
@@ -116,6 +118,7 @@ def _ids(names: list[str]) -> np.ndarray:
 def _labels_of_files(
     table: Table, listing: Listing, reading: Reading, files: np.ndarray, options: Options
 ) -> np.ndarray | None:
+    """Each take's class by the name of its file, which `files` gives, if the names hold classes."""
     if reading.takes.ids is not None and len(listing.paths) == 1:
         return None
     count = len(changes(files)) + 1
@@ -136,7 +139,7 @@ def _labels_of_files(
 def _refuse_uncut(
     table: Table, listing: Listing, reading: Reading, labels: np.ndarray, kept: np.ndarray
 ) -> None:
-    """A class that is one long run of rows is probably many takes with no mark between them."""
+    """Refuse classes that are each one long run of rows, which is probably many unmarked takes."""
     takes, (names, counts) = reading.takes, np.unique(labels, return_counts=True)
     alone = kept[np.isin(labels, names[counts == 1])]
     by_name = takes.labels is None and {level[-1] for level in listing.levels} >= set(names)

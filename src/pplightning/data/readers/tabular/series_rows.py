@@ -12,14 +12,18 @@ from pplightning.data.readers.tabular.numbers import is_text
 from pplightning.data.readers.tabular.table import Table, changes
 from pplightning.data.split import Split
 
-_FEW, _MANY = 12, 64  # so many numbered columns are usually channels, and over so many, steps
+# Up to _FEW numbered columns are usually channels, and over _MANY are usually steps.
+_FEW, _MANY = 12, 64
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?\d+(?:[.,]\d+)?")
 
 
 def read_series(
     table: Table, ids: np.ndarray | None, label: str | None, roles: list[str], options: Options
 ) -> Split | None:
-    """None if a row is a step and not a series. Without `ids`, those of the split are rows."""
+    """A sample for each row, or None if the rows are steps and not whole series.
+
+    `roles` are the columns of ids and labels. Without `ids`, the samples are numbered.
+    """
     columns = [name for name in table.columns if name not in roles]
     if options.channels is not None or options.time not in (None, False):
         return None
@@ -60,11 +64,16 @@ def read_series(
 
 
 def _step(name: str) -> list[float]:
+    """The numbers in a column's name, which give its place in time."""
     return [float(number.replace(",", ".")) for number in _NUMBER.findall(name)]
 
 
 def _holds_labels(table: Table, name: str) -> bool:
-    """Words, or whole numbers that are few or beside fractions. In a .tsv they come first."""
+    """Whether the first or last column of a table without a header holds the labels.
+
+    It does if it has words. Whole numbers count if they come first in a .tsv, as in the UCR
+    archive, if they have few distinct values, or if the other columns have fractions.
+    """
     cells = table.columns[name]
     if not table.numeric(name):
         return is_text(cells) and not pd.isna(cells).any()
@@ -85,6 +94,11 @@ def _rows_are_series(
     labels: np.ndarray | None,
     options: Options,
 ) -> bool:
+    """Whether the numbered `columns` are the steps of a series, and not channels.
+
+    The surest signs come first: the ids, the settings and the model. Then come the labels and the
+    clocks, and last the smoothness of the values. If nothing decides, the user is asked.
+    """
     steps, files = len(columns), table.file_starts
     if ids is not None:
         return len(pd.unique(ids)) == len(ids)

@@ -22,7 +22,7 @@ from pplightning.data.readers.tabular.times import Clock
 
 @dataclass
 class Reading:
-    """A table of steps as evenly timed takes."""
+    """A table as takes. For each take, `x` has its (channels, steps) and `times` its times."""
 
     takes: Takes
     x: list[np.ndarray]
@@ -41,6 +41,12 @@ def read_steps(
     options: Options,
     whole: bool,
 ) -> Reading:
+    """Give the columns their roles, cut the rows into takes, and bring each to even steps.
+
+    `roles` are the columns that gave `ids` and `label`. With `whole`, the takes will be joined into
+    recordings again, so the table is not refused for lack of clear takes.
+    """
+    # An id that differs in every row only counts the rows.
     if ids is not None and len(table) > 1 and len(pd.unique(ids)) == len(table):
         if len(table.paths) == 1 and not whole:
             table.refuse(
@@ -84,6 +90,7 @@ def read_steps(
 
 
 def _could_be_labels(table: Table, name: str) -> bool:
+    """Whether a column is full and has few distinct values."""
     cells = table.columns[name]
     return pd.notna(cells).all() and 1 < len(pd.unique(cells[:100_000])) <= len(cells) / 10
 
@@ -91,6 +98,7 @@ def _could_be_labels(table: Table, name: str) -> bool:
 def _evened(
     table: Table, takes: Takes, values: np.ndarray, clock: Clock | None
 ) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
+    """Each take's values at even steps, and their times if there is a clock."""
     spans = [slice(*span) for span in zip(takes.starts, takes.starts + takes.lengths, strict=True)]
     if clock is None:
         table.notes.insert(0, "There is no clock, so the rows count as evenly spaced.")

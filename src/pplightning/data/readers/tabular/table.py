@@ -1,4 +1,4 @@
-"""Text files as one table. pandas parses many short files together, and a long one in blocks."""
+"""The rows of one or more text files, held as columns."""
 
 import unicodedata
 from dataclasses import dataclass, field
@@ -22,7 +22,11 @@ from pplightning.errors import InputError
 
 @dataclass
 class Table:
-    """Columns of numbers, or of objects where there is text, and where each row came from."""
+    """Each column is an array of numbers or of text.
+
+    For each row, `file` is its file's place in `paths`, and `line` is its line in that file.
+    `point` is the decimal mark, and `notes` tell the user what was left out.
+    """
 
     paths: list[Path]
     columns: dict[str, np.ndarray]
@@ -41,6 +45,7 @@ class Table:
         return np.r_[0, changes(self.file)]
 
     def find(self, column: Column) -> str | None:
+        """The column of this name, in any letter case, or at this place, counted from 1."""
         names = {key(name): name for name in self.columns}
         return names.get(key(column)) or (
             next(islice(self.columns, column - 1, None), None)
@@ -49,7 +54,10 @@ class Table:
         )
 
     def named_by(self, setting: str, value: object) -> list[str]:
-        """The columns that a setting names, or by default the one of the setting's own name."""
+        """The columns that the `value` of `data.SETTING` names.
+
+        None means the column that is called like the setting, if there is one. False means none.
+        """
         if value is None or value is False:
             return [name] if value is None and (name := self.find(setting)) else []
         for column in listed(value):
@@ -60,6 +68,7 @@ class Table:
         return [str(self.find(column)) for column in listed(value)]
 
     def numbers(self, name: str) -> np.ndarray:
+        """A column as numbers, with NaN for an empty cell. Any other cell is refused."""
         try:
             return read_numbers(self.columns[name], self.point)
         except BadCell as error:
@@ -81,6 +90,7 @@ class Table:
             self.columns[name] = cells[order]
 
     def refuse(self, problem: str, row: int = 0) -> NoReturn:
+        """Raise an InputError that names the file which `row` came from."""
         raise InputError(f"{self.paths[self.file[row]]}: {problem}")
 
     def refuse_cell(self, name: str, row: int, problem: str) -> NoReturn:

@@ -10,13 +10,17 @@ from pplightning.data.readers.tabular.numbers import is_text
 from pplightning.data.readers.tabular.table import Table, changes, inner_rows
 from pplightning.data.readers.tabular.times import Clock
 
-_SHORTEST = 5  # rows; marks that come oftener than this do not part takes
+# No take is taken to have fewer rows, so a mark that comes more often does not part takes.
+_SHORTEST = 5
 _NO_LABEL = ("NA", "NaN", "nan", "N/A", "#N/A", "null", "NULL")
 
 
 @dataclass
 class Takes:
-    """The first row of each take, and for each row its id and label, where the table has them."""
+    """A table of so many `rows`, cut into takes that begin at `starts`.
+
+    `ids` and `labels` have an entry for each row, if the table has such columns.
+    """
 
     starts: np.ndarray
     rows: int
@@ -29,11 +33,12 @@ class Takes:
 
     @property
     def inner(self) -> np.ndarray:
+        """For each row but the last, whether the next row is of the same take."""
         return inner_rows(self.starts, self.rows)
 
     @property
     def used(self) -> np.ndarray:
-        """Which takes are samples. The others lie between a recording's labelled stretches."""
+        """Which takes are samples. The others are the unlabelled rows between labelled ones."""
         if self.labels is None:
             return np.ones(len(self.starts), bool)
         labelled = self.labels[self.starts] != ""
@@ -42,6 +47,7 @@ class Takes:
         return np.asarray(labelled | ~pd.Series(self.ids[self.starts]).duplicated(keep=False))
 
     def part(self, rows: np.ndarray | list[int]) -> None:
+        """Begin a new take at each of these rows."""
         self.starts = np.union1d(self.starts, np.array(rows, int))
 
 
@@ -68,7 +74,10 @@ def read_ids(table: Table, columns: list[str], names: list[str]) -> np.ndarray |
 
 
 def find_takes(table: Table, ids: np.ndarray | None, label: str | None, options: Options) -> Takes:
-    """By the ids, or else by files and blank lines; then by the stretches that `label` marks."""
+    """Cut the rows by their ids, or else at files and blank lines, and then where `label` changes.
+
+    Rows of one id that lie apart are brought together, which reorders the table.
+    """
     files = Takes(table.file_starts, len(table))
     blanks = _blank_lines(table, files, options.steps)
     if ids is not None and len(changes(ids)) < len(files.starts) <= len(blanks) / 2:
@@ -87,7 +96,10 @@ def find_takes(table: Table, ids: np.ndarray | None, label: str | None, options:
 
 
 def _blank_lines(table: Table, files: Takes, steps: int | str | None) -> np.ndarray:
-    """The rows that follow a blank line, unless the line is a slip or follows every row."""
+    """The rows that begin a take because a blank line, or another that is no data, precedes them.
+
+    Such lines are ignored if few files have them, or if the takes would be too short.
+    """
     after = np.flatnonzero((np.diff(table.line) > 1) & files.inner) + 1
     edges = np.union1d(files.starts, np.append(after, len(table)))
     rare = len(np.unique(table.file[after])) < len(files.starts) / 3
@@ -101,13 +113,19 @@ def _blank_lines(table: Table, files: Takes, steps: int | str | None) -> np.ndar
 
 
 def _label(table: Table, takes: Takes, labels: np.ndarray) -> None:
+    """Give the takes their labels, and cut them where the label changes.
+
+    A label may be in every row of a take or only in its first. An id with two labels is refused,
+    unless it has unlabelled rows too and so is a long recording with several gestures in it.
+    """
     if takes.ids is None:
         labels[pd.Series(labels, dtype=object).isin(_NO_LABEL).to_numpy()] = ""
     if not (given := labels != "").any():
         return
     takes.labels = labels
     single = not (given[1:] & given[:-1] & takes.inner).any()
-    if takes.ids is None and single and given[takes.starts].all():  # in takes' first rows only
+    # If labels stand in single rows, and every take starts with one, each of them begins a take.
+    if takes.ids is None and single and given[takes.starts].all():
         takes.part(np.flatnonzero(given))
         takes.labels = labels[takes.starts].repeat(takes.lengths)
         return
@@ -139,7 +157,7 @@ def restarts(clocks: list[Clock], takes: Takes) -> np.ndarray:
         falls = np.flatnonzero((ticks[:-1] - ticks[1:] > slack) & inner) + 1
         if not 0 < len(falls) <= len(ticks) / _SHORTEST:  # none, or the rows are out of order
             continue
-        # A counter that runs over does so at a power of two, and goes back further than it began.
+        # A counter that overflows does so at a power of two, and that begins no take.
         if clock is not clocks[0] and np.log2(top + 1) % 1 == 0:
             continue
         if np.mean(ticks[takes.starts] <= np.minimum.reduceat(ticks, takes.starts) + slack) > 0.9:
@@ -148,7 +166,10 @@ def restarts(clocks: list[Clock], takes: Takes) -> np.ndarray:
 
 
 def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None:
-    """Refuse a column that looks as if it told takes, classes or sensors apart."""
+    """Refuse a column that seems to tell takes, classes or sensors apart, but that no setting names.
+
+    Leaving it out would silently join rows that do not belong together.
+    """
     inner = takes.inner
     for name in columns:
         cells = table.columns[name]
@@ -168,6 +189,7 @@ def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None
         if takes.ids is not None or not 0 < moved.sum() < len(cells) / _SHORTEST:
             continue
         at = np.flatnonzero(moved) + 1
+        # Numbers mark takes if they count up by 1, or if each long run has a number of its own.
         counts = not words and np.mean(cells[at] - cells[at - 1] == 1) > 0.7 and cells.max() < 1e5
         runs = np.union1d(takes.starts, at)
         if not words and len(runs) > 3 and np.diff(runs).min() >= 20:  # each run has its own number
@@ -184,7 +206,7 @@ def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None
 
 
 def cut(table: Table, takes: Takes, steps: int | str | None) -> np.ndarray:
-    """Part the samples every `steps` rows. Returns which takes are too short to keep."""
+    """Cut the samples every `steps` rows, if that is a number. Returns which are too short to keep."""
     if isinstance(steps, int):
         spans = zip(takes.starts[takes.used], takes.lengths[takes.used], strict=True)
         takes.part(np.concatenate([np.arange(first, first + rows, steps) for first, rows in spans]))

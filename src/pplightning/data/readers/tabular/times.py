@@ -1,4 +1,4 @@
-"""Telling a clock by how it advances, and reading it."""
+"""Reading a column of times, whether it holds numbers, times of day or dates."""
 
 import re
 import warnings
@@ -12,7 +12,9 @@ import pandas as pd
 from pplightning.data.readers.tabular.numbers import BadCell, as_objects, is_text, read_numbers
 from pplightning.data.readers.tabular.table import Table
 
+# A time in base sixty: 23:59, 23:59:59.5 or 01:02.5.
 _SIXTIES = re.compile(r"\s*(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?\s*")
+# Text that may be a date or a time.
 DATE = re.compile(r"\d[:/.-]\d+[:/.-]\d|\d:\d\d|\d{4}-\d\d|[A-Za-z]{3}.*\d{4}")
 _BLOCK = 100_000  # dates are converted this many at a time, to save memory
 # Dates that are written as one number, by its count of digits.
@@ -21,7 +23,11 @@ _PACKED = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 @dataclass
 class Clock:
-    """`ticks` are the column's `cells` as numbers, and `spell` writes ticks as cells."""
+    """A column of times. `cells` are as the file has them, and `ticks` are the same as numbers.
+
+    `spell` writes any ticks in the form of the cells, for the steps that are put into a gap. In the
+    methods, `inner` is true for each row whose next row is of the same take.
+    """
 
     name: str
     cells: np.ndarray
@@ -30,6 +36,7 @@ class Clock:
     seconds: bool = False  # whether a tick is known to be a second
 
     def counts_rows(self, inner: np.ndarray) -> bool:
+        """Whether it nearly always rises by 1, as a row number does."""
         ones = np.count_nonzero(np.diff(self.ticks)[inner] == 1)
         return not self.seconds and bool(ones > 0.9 * inner.sum())
 
@@ -38,7 +45,10 @@ class Clock:
         return self.counts_rows(inner) and bool((np.diff(self.ticks)[inner] < 0).any())
 
     def keeps_pace(self, other: "Clock", starts: np.ndarray) -> bool:
-        """Whether it runs as steadily as the rows or `other` do. A distance only rises too."""
+        """Whether it rises in proportion to the rows or to `other`, in the first takes.
+
+        A distance travelled also only rises, but unevenly, and that is a channel.
+        """
         paces = []
         for start, end in zip(starts[:20], np.append(starts[1:], len(self.ticks)), strict=False):
             own, others = (clock.ticks[start:end][:10_000] for clock in (self, other))
@@ -47,6 +57,7 @@ class Clock:
         return not paces or bool(np.mean(np.array(paces) > 0.995) >= 0.9)
 
     def describe(self, step: float) -> str:
+        """The note for the user, given the usual ticks from one step to the next."""
         if not step > 0:
             return f"The clock is {self.name}."
         said = f"The clock is {self.name}, with a step every"
@@ -61,7 +72,7 @@ class Clock:
 
 
 def read_clock(table: Table, name: str, inner: np.ndarray) -> Clock:
-    """Raises BadCell. `inner` is true between two rows of one take."""
+    """Read a column as times. Raises BadCell if a cell is not one."""
     cells = table.columns[name]
     if (missing := pd.isna(cells)).any():
         raise BadCell(int(missing.argmax()), "is no time")
@@ -73,11 +84,11 @@ def read_clock(table: Table, name: str, inner: np.ndarray) -> Clock:
 
 
 def _numeric(name: str, cells: np.ndarray, numbers: np.ndarray, inner: np.ndarray) -> Clock:
-    """Plain numbers, unless they run more evenly as dates like 20240131 or times like 235959."""
+    """Times as plain numbers, or as packed ones (20240131, 235959) if those run more evenly."""
     if (missing := np.isnan(numbers)).any():
         raise BadCell(int(missing.argmax()), "is no time")
     whole = numbers.dtype.kind in "iu"
-    # Nanoseconds since 1970 have more digits than a float holds.
+    # Nanoseconds since 1970 have more digits than a float holds, so count from the first.
     zero = numbers.min() if whole and numbers.max() > 2**53 else 0
 
     def spell(ticks: np.ndarray) -> np.ndarray:
@@ -124,6 +135,8 @@ def _time_of_day(name: str, cells: np.ndarray) -> Clock:
 
 
 def _sixties(ticks: np.ndarray, fields: int, mark: str, digits: int) -> np.ndarray:
+    """Ticks as text with two or three `fields` in base sixty, and with so many decimal `digits`."""
+
     def spelt(tick: float) -> str:
         minutes, rest = divmod(round(tick, digits), 60)
         leading = divmod(int(minutes), 60) if fields == 3 else [int(minutes)]
@@ -134,6 +147,11 @@ def _sixties(ticks: np.ndarray, fields: int, mark: str, digits: int) -> np.ndarr
 
 
 def _dates(name: str, cells: np.ndarray, inner: np.ndarray) -> Clock:
+    """Dates in ISO's form, or else with the day first or the month first.
+
+    If both orders can be read, but they space the rows differently, the column is refused.
+    """
+
     def parsed(part: np.ndarray, **how: Any) -> pd.Series:
         text = pd.Series(as_objects(part), dtype=object, copy=False)
         if re.search(r":\d\d[,:]\d{3}\b", cells[0]):  # milliseconds after a comma or a colon
@@ -160,6 +178,7 @@ def _dates(name: str, cells: np.ndarray, inner: np.ndarray) -> Clock:
 
 
 def _of_dates(name: str, cells: np.ndarray, dates: pd.Series, packed: str | None = None) -> Clock:
+    """The clock that counts seconds from the earliest date. `packed` is a format of `_PACKED`."""
     zero, ticks = dates.min(), np.empty(len(dates))
     for first in range(0, len(dates), _BLOCK):
         rows = slice(first, first + _BLOCK)
