@@ -1,4 +1,7 @@
-"""Talking between the processes of one job. With one process, each call is a no-op."""
+"""Talking between the processes of one job, each of which is a *rank*, numbered from 0.
+
+With a single process, each function simply returns.
+"""
 
 import sys
 from typing import Any, TypeVar

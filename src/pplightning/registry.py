@@ -80,7 +80,10 @@ def construct(cls: Callable[..., T], arguments: Mapping[str, Any]) -> T:
 def check(
     cls: Callable[..., Any], arguments: Mapping[str, Any], prefix: str, known_only: bool = True
 ) -> None:
-    """Refuse arguments that the constructor's signature rules out. `prefix` leads their names."""
+    """Refuse arguments of the wrong type, and with `known_only` those that `cls` does not take.
+
+    Messages put `prefix` before an argument's name.
+    """
     expected = annotations(cls)
     takes_any = any(p.kind == p.VAR_KEYWORD for p in inspect.signature(cls).parameters.values())
     for name, value in arguments.items():

@@ -65,6 +65,7 @@ def annotations(cls: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
+    """An annotation with any quoted names looked up in `names`."""
     try:
         return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}), names)["it"]
     except (NameError, AttributeError):  # it names something that only a type checker imports

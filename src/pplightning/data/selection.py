@@ -17,7 +17,7 @@ _CLUSTERED_STEPS = 64
 
 
 def held_out(pool: Split, size: float) -> np.ndarray:
-    """A mask of the samples to hold out: `size` of them, or if it is below 1, that share of a class.
+    """A mask of the samples to hold out: `size` of them, or below 1, that share of each class.
 
     The choice is the same for every seed. A share always leaves a class an example to train on.
     """
@@ -79,7 +79,7 @@ def centres(group: Samples, count: int, seed: int) -> Samples:
 
 
 def dtw_kmeans(sequences: np.ndarray, count: int, seed: int, averaging: str) -> Any:
-    """aeon's k-means under dynamic time warping, fitted. `averaging` is "mean" or "ba" (barycentre)."""
+    """k-means under dynamic time warping, fitted. `averaging` is "mean" or "ba" (barycentre)."""
     from aeon.clustering import TimeSeriesKMeans
 
     clustering = TimeSeriesKMeans(

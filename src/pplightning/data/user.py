@@ -95,7 +95,7 @@ class Files(Data):
         return self.asked_size or min(max(*self._own_size, _SMALLEST), _SUITABLE)
 
     def sized(self, image: np.ndarray) -> np.ndarray:
-        """Reduce an image file's (height, width, 1 to 4 channels) to the uint8 array that is kept."""
+        """Reduce an image (height, width, 1 to 4 channels) to the uint8 array that is kept."""
         inputs = SymbolInputs([3, self.size, self.size])
         if self.pages and are_symbols([at_most(inputs.pixels(image[None]), 256)]):
             return inputs.kept(image)

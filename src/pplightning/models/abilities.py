@@ -28,12 +28,15 @@ class ChangesItsMind(Protocol):
     def first_belief(self, observed: Observation) -> State: ...
 
     def imagining(self) -> Self:
-        """The model under a generator that can draw an image which it is not being shown."""
+        """The model with a generator that can draw an image it is not shown, as a morph needs."""
 
 
 @runtime_checkable
 class Learns(Protocol):
-    """Is made of examples, which it holds as `exemplars`, with their `owners` and `names`."""
+    """Is made of examples, so that more can be added and some removed without training again.
+
+    It holds them as `exemplars`, with each one's class number in `owners` and name in `names`.
+    """
 
     def partial_fit(self, x: Any, y: Any, names: Sequence[str] | None = None) -> Self: ...
 
@@ -42,12 +45,14 @@ class Learns(Protocol):
 
 @runtime_checkable
 class FillsGaps(Protocol):
+    """Can estimate the missing values of a sequence."""
+
     def restore(self, x: Any, mask: Any = None) -> list[np.ndarray]:
         """The sequences, with their missing values filled in."""
 
 
 class EventStream(Protocol):
-    """Each call returns the events that have just been decided."""
+    """Takes a signal piece by piece. Each call returns the events that have just been decided."""
 
     def push(self, steps: Any) -> list[Event]: ...
 
@@ -70,7 +75,10 @@ class HasLayers(Protocol):
     """Is made of layers that predict one another. `x` holds one sample."""
 
     def layer_energies(self, x: Any, taught: int) -> dict[str, Tensor]:
-        """Each one's energy at each iteration. If nothing else would move, clamp class `taught`."""
+        """Each layer's energy at each iteration.
+
+        A network that has no error until it is given a target is given the class `taught`.
+        """
 
     def layer_images(self, x: Any) -> dict[str, Tensor]:
         """The image that each layer's state stands for."""
@@ -78,5 +86,7 @@ class HasLayers(Protocol):
 
 @runtime_checkable
 class DrawsClasses(Protocol):
+    """Can draw a class without being shown any image."""
+
     def draw(self, targets: Any) -> Tensor:
         """The image that it expects of each class, or mixture of them: (n, class) → (n, *input)."""

@@ -15,6 +15,7 @@ class Calibration:
     threshold: float | None = None  # of the unknown score; by default the model's usual one
 
     def sharpened(self, probabilities: Tensor) -> Tensor:
+        """The probabilities after their logits are multiplied by `sharpness`."""
         if self.sharpness == 1:
             return probabilities
         return (self.sharpness * probabilities.log()).softmax(-1)

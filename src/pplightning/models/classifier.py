@@ -20,6 +20,8 @@ from pplightning.registry import Spec
 
 @dataclass(frozen=True)
 class Readout:
+    """A classifier's answers. Only a generative model gives more than the probabilities."""
+
     probabilities: Tensor  # (sample, class)
     free_energy: Tensor | None = None  # (sample,): that of the best explanation
     unknown_score: Tensor | None = None  # (sample,): how unlike every class it is
@@ -77,6 +79,10 @@ class Classifier(Stored, ABC):
         return self
 
     def threshold_for(self, scores: Tensor) -> float:
-        """Halfway from the unknown scores of nearly all known inputs to that of a constant, 1."""
+        """The threshold of the unknown score, given the scores of inputs of known classes.
+
+        It lies halfway from their 95th percentile up to 1, which is the score of an input that the
+        model explains no better than a constant does.
+        """
         usual = scores.quantile(0.95).item()
         return max(usual, (usual + 1) / 2)

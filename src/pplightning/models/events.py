@@ -16,7 +16,7 @@ class Event(NamedTuple):
 
 
 def matches(found: Sequence[Event], truth: Sequence[tuple[Any, int, int]]) -> dict[int, int]:
-    """For each right event's place in `found`, that of the (label, start, end) which it found.
+    """Pair the right events with the true (label, start, end) that they found, by their places.
 
     An event is right if it has the label, and overlaps by a quarter of their union. Each true one
     counts once. Both lists are in the order of time.

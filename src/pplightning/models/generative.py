@@ -63,7 +63,7 @@ class GenerativeClassifier(Classifier):
         return {}
 
     def at_rest(self, observed: Observation) -> Tensor | None:
-        """Which samples need no inference: (sample,)."""
+        """Which samples the first pass settles, so that they need no inference: (sample,)."""
         return None
 
     def read_out(self, solution: Solution, observed: Observation) -> Tensor:
@@ -74,11 +74,12 @@ class GenerativeClassifier(Classifier):
     def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
         """The unknown score: the best explanation's squared error over a constant's, (sample,).
 
-        It is about 1 or more for noise, which nothing explains, and for a blank or a still input,
-        which a constant does. Values count as far as the explanation trusts them.
+        It is about 1 or more for noise, which nothing explains, and also for a blank or a still
+        input, which a constant explains. Each value is weighted by its precision.
         """
         state, slots = solution.state, solution.free_energy.argmin(1)
-        if not self.hypotheses_are_classes:  # any slot can then be drawn on its own
+        # The hypotheses are then independent, so only the best one has to be predicted again.
+        if not self.hypotheses_are_classes:
             state, slots = state.keep(slots[:, None]), 0 * slots
         account = self.judged(state, observed)
         assert account.error is not None
@@ -103,11 +104,11 @@ class GenerativeClassifier(Classifier):
         return {}
 
     def reasons(self, belief: Belief, look: "Look") -> list["Picture"]:
-        """Figures of its own about a belief in one sample, beside those that every model gets."""
+        """The method's own figures of one sample's belief, beside those that every model gets."""
         return []
 
     def derived(self, name: object, compute: Callable[[], T]) -> T:
-        """Something computed from the model, kept for as long as the model cannot change."""
+        """The result of `compute`, cached under `name` if the model's weights are frozen."""
         key = (name, self.device)
         if key not in self._derived:
             with torch.inference_mode(False), torch.no_grad():
@@ -118,6 +119,7 @@ class GenerativeClassifier(Classifier):
         return self._derived[key]
 
     def forget_derived(self) -> None:
+        """Empty the cache of `derived`. Call it after changing the model."""
         self._derived = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,8 +134,9 @@ class GenerativeClassifier(Classifier):
 
     @property
     def engine(self) -> Engine:
+        """The engine that `inference` describes, built on first use."""
         chosen = self.inference
-        # Engines that differ only in these share their parts, a bank among them.
+        # Engines that differ only in these settings share their parts, which are slow to build.
         shared = replace(chosen, steps=0, precisions={}, first_pass=0)
 
         def assembled() -> Engine:
@@ -158,7 +161,7 @@ class GenerativeClassifier(Classifier):
         return self.verdict(solution, observed, unknown)
 
     def verdict(self, solution: Solution, observed: Observation, unknown: bool = True) -> Readout:
-        """What is read from where inference ended."""
+        """The answers, read from where inference ended. `unknown` adds the unknown score."""
         probabilities, energy = (
             self._probabilities(solution, observed),
             solution.free_energy.amin(1),
@@ -201,7 +204,8 @@ class GenerativeClassifier(Classifier):
         self, observed: Observation, start: State | None = None, trace: bool = False
     ) -> Belief:
         """Explain one preprocessed chunk, optionally from a state already held."""
-        # A held belief is read on its own, or the first pass would give the input's class away.
+        # Inference from a given state is read without the first pass, which would show the new
+        # input's class before the belief had moved.
         model = self if start is None else self.using(first_pass=0)
         with self.evaluating():
             engine, resting = self.engine, self.at_rest(observed) if start is None else None

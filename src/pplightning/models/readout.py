@@ -10,10 +10,12 @@ from pplightning.models.generative import GenerativeClassifier
 
 
 class HeadReadout(GenerativeClassifier):
-    """p(class | x) = Σₕ softmax(−F / T)ₕ · softmax((1 − w) · logitsₕ + w · the first pass's).
+    """p(class | x) = Σₕ softmax(−F / T)ₕ · softmax((1 − w) · logitsₕ + w · first pass's logits).
 
-    Neighbouring errors are alike, so F overcounts the evidence by the inference's `temperature` T.
-    w is at least its `first_pass`, and lets detail count that the generator cannot draw.
+    The sum is over the hypotheses h. Neighbouring pixels have similar errors, so F counts the same
+    evidence many times, and the inference's `temperature` T corrects for that. The first pass reads
+    the input directly, and so sees detail that the generator cannot draw. Its share w is the
+    image's `soundness`, but at least the inference's `first_pass`. If that is 0, so is w.
     """
 
     chunk, hypotheses_are_classes, THRESHOLD = 64, False, 0.7
@@ -27,6 +29,7 @@ class HeadReadout(GenerativeClassifier):
         """(sample, hypothesis, class)."""
 
     def first_pass(self, observed: Observation) -> Tensor:
+        """The logits that are read from the input itself, without inference: (sample, class)."""
         return self(observed.values)
 
     def soundness(self, observed: Observation) -> Tensor:
@@ -37,7 +40,8 @@ class HeadReadout(GenerativeClassifier):
         logits = self.logits(solution.state, observed)
         if least := self.inference.first_pass:
             share = self.soundness(observed).clamp(min=least)[:, None, None]
-            if observed.mask is not None:  # the first pass would read the blanks
+            # The first pass would take missing values for real ones, so it gets no share there.
+            if observed.mask is not None:
                 share = share * observed.mask.flatten(1).all(1)[:, None, None]
             logits = logits + share * (self.first_pass(observed)[:, None] - logits)
         weights = (-solution.free_energy / self.inference.temperature).softmax(1)

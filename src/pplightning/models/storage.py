@@ -37,7 +37,7 @@ _FROM_FORMAT_1: dict[str, Migration] = {}
 
 
 def opens_format_1(*parts: str) -> Callable[[Migration], Migration]:
-    """Decorator: this function makes today's model of what format 1 stored under these names."""
+    """Decorator: register a function that converts these parts from format 1 to today's model."""
 
     def add(migration: Migration) -> Migration:
         _FROM_FORMAT_1.update(dict.fromkeys(parts, migration))
@@ -54,12 +54,14 @@ def create(spec: Spec, kind: Callable[..., M]) -> M:
 
 
 def filled(spec: Spec, tensors: dict[str, torch.Tensor]) -> Stored:
+    """A new model of this spec, with these weights."""
     model = create(spec, Stored)
     model.load_state_dict(tensors)
     return model
 
 
 def header(model: Stored, run: Spec | None = None) -> Checkpoint:
+    """The entry of a checkpoint that describes the model. `run` says where it came from."""
     about = {"model": model.spec, "calibration": asdict(model.calibration), "run": run or {}}
     return {"pplightning": {"format": FORMAT, **about}}
 

@@ -50,12 +50,12 @@ class Stored(nn.Module):
             yield self.prepared(chunk.map(lambda tensor: tensor.to(device)))
 
     def prepared(self, observed: Observation) -> Observation:
-        """A chunk in the model's layout and on its device, as the model reads it."""
+        """A last step of preprocessing, for a chunk that is already on the model's device."""
         return observed
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """No dropout, no moving statistics and full precision, whatever the caller is doing."""
+        """Evaluation mode, no gradients and full precision, whatever the caller has set."""
         kind = self.device.type
         changes = [(module, "training", False) for module in self.modules() if module.training]
         if kind == "cuda":  # cuDNN would round to TF32
@@ -69,5 +69,5 @@ class Stored(nn.Module):
             yield
 
     def portraits(self, x: Any, targets: np.ndarray) -> list["Picture"]:
-        """Figures of what the model has learnt, for its run's report, given samples to show."""
+        """Figures of what the model has learnt, for its run's report. `x` are samples to show."""
         return []

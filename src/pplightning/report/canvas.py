@@ -64,5 +64,6 @@ def _file(figure: Figure, suffix: str, dpi: float | None = None) -> bytes:
 
 
 def short(label: object, length: int = 16) -> str:
+    """A label on one line, cut to at most `length` characters."""
     text = " ".join(str(label).split())
     return text if len(text) <= length else text[: length - 1] + "…"

@@ -56,6 +56,8 @@ class Table:
 
 @dataclass
 class Findings:
+    """Everything that a run or a task reports. The `notes` are sentences for the user."""
+
     metrics: dict[str, float] = field(default_factory=dict)
     pictures: list[Picture] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
@@ -71,7 +73,7 @@ class Findings:
 
 
 def margins(belief: Belief, winner: int, rival: int) -> dict[str, float]:
-    """By how many nats each term prefers the slot `winner` to `rival`."""
+    """By how many nats each term prefers the hypothesis at `winner` to the one at `rival`."""
     energies = {name: a.energy for name, a in belief.terms.items() if a.energy is not None}
     return {
         name: (energy[0, rival] - energy[0, winner]).item() for name, energy in energies.items()

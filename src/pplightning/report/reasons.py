@@ -1,4 +1,7 @@
-"""Any model's reasons for one answer, drawn from its belief about one sample."""
+"""Any model's reasons for one answer, drawn from its belief about one sample.
+
+A *slot* is a place on the belief's axis of hypotheses, and `names` has each slot's class.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -24,7 +27,7 @@ def milestones(iterations: int, every: int) -> list[int]:
 
 
 def _input(belief: Belief, look: Look) -> np.ndarray:
-    """Without its unobserved values, where a drawing can leave them out."""
+    """The input as it is drawn. A series leaves out its unobserved values."""
     x, gaps = belief.observed[0], belief.precision[0, 0] == 0
     return look.draw(x.masked_fill(gaps, torch.nan) if look.style == "series" else x)
 
@@ -47,7 +50,7 @@ def errors(belief: Belief, look: Look, views: Mapping[str, Tensor]) -> Picture:
 
 
 def competition(belief: Belief, look: Look, names: Sequence[str], order: Tensor) -> list[Picture]:
-    """Each class's attempt at the input, in that `order` of the slots, and its steps."""
+    """Each class's best explanation, in that `order` of the slots, and an animation of the fit."""
     trace, observed = belief.trace, _input(belief, look)
     assert trace is not None and trace.probabilities is not None
     probabilities = trace.probabilities[0][:, belief.hypotheses[0]]
@@ -80,6 +83,7 @@ def competition(belief: Belief, look: Look, names: Sequence[str], order: Tensor)
 
 
 def votes(belief: Belief, names: Sequence[str], winner: int, rival: int) -> Table:
+    """A table of which of the two classes each term favours, and by how much."""
     found = margins(belief, winner, rival)
     whole = sum(map(abs, found.values())) or 1
     rows = [
@@ -116,7 +120,7 @@ def evidence(belief: Belief, look: Look, names: Sequence[str], winner: int, riva
 
 
 def layer_energies(energies: Mapping[str, Tensor]) -> Picture:
-    """Named terms' energies, each (iteration,)."""
+    """A plot of each layer's energy, given by name as (iteration,)."""
     caption = (
         "The cost of each layer's error at each iteration: up_2 is that of layer 2's prediction "
         "from below, and down_2 that of its prediction of the layer below. A network with upward "

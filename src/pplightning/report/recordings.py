@@ -19,6 +19,8 @@ _CHANNELS, _ROWS, _EVENTS_A_ROW, _POINTS = 8, 6, 10, 1500
 
 
 class Mark(NamedTuple):
+    """A labelled span of steps. It is `wrong` if it is a false alarm or a miss."""
+
     label: str
     start: int
     end: int
@@ -73,6 +75,7 @@ def whole(recording: Marked, classes: Sequence[str]) -> Figure:
 
 @rendered
 def close_ups(places: Sequence[tuple[Marked, tuple[int, int]]], classes: Sequence[str]) -> Figure:
+    """A panel for each (recording, (start, end)), with some steps on either side."""
     columns = min(3, len(places))
     rows = -(-len(places) // columns)
     figure = Figure((3.7 * columns, rows * (0.4 + _height(places[0][0]))), layout="constrained")
@@ -96,6 +99,7 @@ def _colour(label: str, classes: Sequence[str]) -> tuple[float, float, float, fl
 def _draw(
     axes: Axes, recording: Marked, first: int, last: int, classes: Sequence[str], ticks: int
 ) -> None:
+    """Draw the steps from `first` to `last`, with the events shaded and the true labels below."""
     count, stride = len(recording.lines), max(1, (last - first) // _POINTS)
     # Each stride's lowest and highest value, so that no peak is lost.
     starts, part = np.arange(0, last - first, stride), recording.lines[:, first:last]

@@ -18,6 +18,8 @@ _EVIDENCE = LinearSegmentedColormap.from_list("evidence", ["#7048e8", "#ffffff",
 
 @dataclass(frozen=True)
 class Cell:
+    """One panel of a `grid`. A `marked` one is framed in green."""
+
     sample: np.ndarray
     title: str = ""
     over: np.ndarray | None = None  # the input that a predicted sequence is drawn over
@@ -69,6 +71,7 @@ def _image(axes: Axes, look: Look, cell: Cell) -> None:
 
 
 def _layers(cell: Cell) -> list[tuple[np.ndarray, str]]:
+    """The sequences to draw in a cell with their colours, the lowest first."""
     if cell.over is None:
         return [(cell.sample, "#212529")]
     return [(cell.over, INPUT), (cell.sample, PREDICTION)][:: -1 if cell.under else 1]
@@ -85,7 +88,7 @@ def _handwriting(axes: Axes, look: Look, cell: Cell) -> None:
 
 
 def _series(axes: Axes, look: Look, cell: Cell) -> None:
-    """A lane a channel, each at a scale of its own, so that a large one flattens no other."""
+    """Draw the channels one above the other, each at a scale of its own."""
     channels = np.arange(len(cell.sample))
     if cell.evidence is not None:  # the channels that mattered most
         channels = np.sort(np.argsort(-np.abs(cell.evidence).sum(1))[:_LANES])
@@ -113,6 +116,7 @@ _DRAWERS = {"image": _image, "handwriting": _handwriting, "series": _series}
 
 
 def wrapped(cells: Sequence[Cell], columns: int) -> list[Sequence[Cell]]:
+    """The cells in rows of so many `columns`."""
     return [cells[first : first + columns] for first in range(0, len(cells), columns)]
 
 

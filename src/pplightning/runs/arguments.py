@@ -1,4 +1,4 @@
-"""Command lines as people type them: what Hydra needs changed, and what it should have said."""
+"""Adapting a typed command line for Hydra, and Hydra's errors for the user."""
 
 import os
 import re
@@ -22,15 +22,17 @@ _HYDRA_SYNTAX = re.compile(rf"""^({_FUNCTIONS})\(|\{{|(^|[\[,])\s*['"]""")
 
 
 def as_hydra(setting: str) -> str:
-    """To Hydra, infer.py's model= would choose a file of conf/model."""
+    """Rename infer.py's model= to checkpoint=, or Hydra would look for a file in conf/model."""
     return re.sub("^model=", "checkpoint=", setting)
 
 
 def as_typed(setting: str) -> str:
+    """Undo `as_hydra`, for messages and records."""
     return re.sub("^checkpoint=", "model=", setting)
 
 
 def require_settings(arguments: Sequence[str]) -> None:
+    """Refuse an argument that is neither key=value nor one of Hydra's flags."""
     for before, given in pairwise(["-m", *arguments]):
         of_flag = before.startswith("-") and before not in ("-m", "--multirun")
         bare = "=" not in given and not given.startswith(("-", "~")) and not of_flag
@@ -43,10 +45,10 @@ def require_settings(arguments: Sequence[str]) -> None:
 
 
 def anchored(arguments: Sequence[str]) -> list[str]:
-    """Hydra tries a sweep's fixed settings on the default config, which may lack them.
+    """Put the first value of a swept `experiment` or `task` before it, as a fixed setting.
 
-    So the first value of a swept `experiment` or `task` goes before it, as a fixed one. Hydra tries
-    them on that, and the sweep then overrides it.
+    Hydra checks a sweep's fixed settings against the default config, which may lack their keys.
+    This makes it check them against the first swept config. The sweep then overrides the value.
     """
     result = []
     for given in arguments:
@@ -57,7 +59,7 @@ def anchored(arguments: Sequence[str]) -> list[str]:
 
 
 def quoted(override: str) -> str:
-    """Hydra's grammar refuses ordinary names, such as `scan (1).png` or `été`, unless quoted."""
+    """Quote the values that Hydra's grammar would refuse, such as `scan (1).png` or `été`."""
     key, _, value = override.partition("=")
     if not value or key.startswith("-") or "${" in value or value[0] in "'\"":
         return override
@@ -89,7 +91,10 @@ def _in_quotes(text: str) -> str:
 
 
 def reworded(error: Exception, conf: Path) -> str:
-    """Hydra would advise adding an unknown key with a +, after which it would do nothing."""
+    """Hydra's error in words for the user.
+
+    For an unknown key, Hydra advises adding it with a +, but nothing would then read it.
+    """
     message = str(error).partition("Config search path")[0].strip()
     if plugin := re.search(
         r"find '(hydra/\w+)/((optuna|joblib|submitit)(_local|_slurm)?)'", message
@@ -106,6 +111,8 @@ def reworded(error: Exception, conf: Path) -> str:
 
 
 def _settings(conf: Path) -> Iterator[str]:
+    """The name of every setting and group in any file of `conf`."""
+
     def keys(prefix: str, level: Any) -> Iterator[str]:
         for key, value in level.items() if isinstance(level, dict) else ():
             if key not in ("defaults", "hydra"):

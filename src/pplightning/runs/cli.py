@@ -35,13 +35,16 @@ def _run_id() -> str:
     return cluster.run_id(" ".join(sys.argv[1:]))
 
 
-# OmegaConf's own cache travels with a config to a launcher's other processes.
+# `use_cache` stores the id in the config, so that a launcher's other processes get the same one.
 OmegaConf.register_new_resolver("run_id", _run_id, use_cache=True, replace=True)
 OmegaConf.register_new_resolver("job_name", sweep.job_name, replace=True)
 
 
 class SweepStart(Callback):
-    """Learns where a sweep is written, so that it is summarised however it ends. Aims a search."""
+    """A Hydra callback that notes a sweep's folder, and tells a search which way is better.
+
+    With the folder known, the sweep can be summarised however it ends.
+    """
 
     folder: ClassVar[Path | None] = None
 
@@ -81,6 +84,7 @@ def _infer(cfg: DictConfig) -> float | None:
 
 
 def _main(name: str, function: Callable[[DictConfig], float | None]) -> None:
+    """Run the command under Hydra, and print the errors that the user can put right."""
     stop_on_signals()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that it raises its errors and does not print them
     sys.argv[1:] = map(arguments.quoted, sys.argv[1:])
@@ -98,7 +102,8 @@ def _main(name: str, function: Callable[[DictConfig], float | None]) -> None:
         if not str(error).startswith("Config group override"):
             raise
         sys.exit("Error: A group such as data= or logger= takes a name. --help lists them.")
-    except OSError as error:  # a job answers its own, so this one is from making its folder
+    # A job reports its own errors, so this one comes from Hydra's making the folder.
+    except OSError as error:
         if (cause := message_for(error)) is None:
             raise
         sys.exit(
@@ -143,7 +148,8 @@ def _run(kind: Literal["train", "infer"], cfg: DictConfig) -> float | None:
         sys.exit(1)
     finally:
         with suppress(OSError):
-            made.rmdir()  # Hydra makes it before a command can be refused; only if it is empty
+            # Hydra makes the folder before a command can be refused. It is removed only if empty.
+            made.rmdir()
 
 
 def _offer_resume(job: Job | None, lead: str) -> None:
@@ -154,6 +160,7 @@ def _offer_resume(job: Job | None, lead: str) -> None:
 
 
 def _job(kind: Literal["train", "infer"], cfg: DictConfig) -> Job:
+    """The job that Hydra's config describes, with its settings resolved and checked."""
     run = HydraConfig.get()
     try:
         config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)

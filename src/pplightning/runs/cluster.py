@@ -13,7 +13,7 @@ from pplightning import ranks
 
 
 def join() -> None:
-    """Connect to the processes that this one was started among, if there are any. Once."""
+    """Connect to the other processes of this job, if there are any. A second call does nothing."""
     by_slurm = "RANK" not in os.environ
     # SLURM sets its count within an srun step only: a batch script's own process is alone.
     size = int(os.environ.get("SLURM_STEP_NUM_TASKS" if by_slurm else "WORLD_SIZE", 1))
@@ -68,7 +68,7 @@ def run_id(command: str) -> str:
 
 
 def _numbered(first: str) -> str:
-    """A command that is given again gets the next number. After a requeue, it takes its last."""
+    """A free name, as a SLURM job may run a command twice. A requeued job takes the last used."""
     names = [first]
     while any(Path("outputs").glob(f"*_{names[-1]}")):
         names.append(f"{first}_{len(names) + 1}")

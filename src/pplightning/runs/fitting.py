@@ -31,7 +31,7 @@ _EXPECTED_WARNINGS = (
 
 
 class _OwnSignals(Callback):
-    """Lightning answers SIGTERM by exiting with 0, and by a collective that can hang."""
+    """Puts our signal handlers back, since Lightning's exit with 0 on SIGTERM and can hang."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         stop_on_signals()

@@ -22,6 +22,7 @@ from pplightning.runs.job import SOURCES, Job
 
 FORMAT = 1
 _RECORDS = ("config.yaml", "run.json")
+# The names of the results. A new run refuses a folder that has any of them.
 _TABLES = (
     *("predictions", "history", "explain", "layers", "morph", "robustness", "latents", "events"),
     *("restored", "restore_whole", "restore_damaged"),
@@ -90,6 +91,7 @@ def _undone_if_refused(folder: Path) -> Iterator[None]:
 
 
 def _record(job: Job, hardware: dict[str, Any], checksum: str | None) -> dict[str, Any]:
+    """Write config.yaml and run.json. A resumed run adds this attempt to its earlier record."""
     path = job.folder / "run.json"
     attempt = {
         "command": f"{job.program} {shell_words(*job.overrides)}".strip(),

@@ -72,7 +72,10 @@ def describe(on: torch.device) -> dict[str, Any]:
 
 
 def keep_freed_memory() -> None:
-    """glibc returns large blocks to the system, and each step would then fault them in again."""
+    """Make glibc keep freed memory for reuse.
+
+    By default it returns large blocks to the system, and every step then pays to get them back.
+    """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)

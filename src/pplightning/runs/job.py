@@ -16,6 +16,8 @@ _HARDWARE = ("accelerator", "devices", "num_nodes")
 
 @dataclass(frozen=True)
 class Job:
+    """One run of train.py or infer.py. `overrides` are the settings as the user typed them."""
+
     kind: Literal["train", "infer"]
     config: Spec  # resolved
     folder: Path
@@ -67,7 +69,10 @@ class Job:
 
 
 def stored_config(folder: Path) -> Spec:
-    """A run's config, in today's terms. It is plain YAML: nothing in it is resolved or imported."""
+    """A run's config.yaml, with settings of earlier releases converted to today's.
+
+    It is read as plain YAML, so nothing that it names is resolved or imported.
+    """
     config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
     if (inference := config.get("model", {}).get("inference") or {}).get("sparse_code"):
         from pplightning.methods.predictive.sparse_code import ISTA

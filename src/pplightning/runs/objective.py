@@ -14,7 +14,7 @@ _DEFAULTS = ("val/accuracy", "train/held_out_accuracy", "val/loss")
 
 
 def require_fair(config: Spec) -> None:
-    """Settings that were chosen by the test data would flatter their own test score."""
+    """Refuse an objective from the test data, which would flatter the chosen settings' score."""
     name = config["objective"]
     if (
         name is not None
@@ -35,7 +35,7 @@ def direction(name: str | None) -> str | None:
 
 
 def arrange_scoring(config: Spec) -> None:
-    """Have the validation split scored in the end, unless training alone gives the objective."""
+    """Add the validation split to `score`, if the objective is one of the final scores."""
     name = config["objective"] or _DEFAULTS[0]
     scored = name.startswith("val/") and name.endswith(("accuracy", "error"))
     if scored and "score" in config and "val" not in config["score"]:

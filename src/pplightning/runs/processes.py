@@ -73,7 +73,7 @@ def _execute(job: Job) -> None:
 
 
 def _supervise(job: Job, count: int) -> None:
-    """Start the processes, and end them all as soon as one fails."""
+    """Run the job in `count` new processes, and end them all as soon as one fails."""
     # A fork server imports the libraries once, for all ranks and for all jobs of a sweep.
     method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
     multiprocessing.set_start_method(method, force=True)
@@ -110,6 +110,7 @@ def _supervise(job: Job, count: int) -> None:
 
 
 def _rendezvous(count: int) -> dict[str, str]:
+    """The variables by which the processes find each other, as torchrun would set them."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     return {
@@ -122,6 +123,7 @@ def _rendezvous(count: int) -> dict[str, str]:
 
 
 def _work(job: Job, environment: dict[str, str], outbox: Connection) -> None:
+    """The body of a new process. An error is sent to the parent, which reports it."""
     os.environ.update(environment)
     stop_on_signals()
     threading.Thread(target=_follow_parent, daemon=True).start()
@@ -143,7 +145,7 @@ def _work(job: Job, environment: dict[str, str], outbox: Connection) -> None:
 
 
 def _follow_parent() -> None:
-    """Never outlive a parent that was killed, or the run's folder would stay locked."""
+    """Exit when the parent does, even if it is killed, or the run's folder would stay locked."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

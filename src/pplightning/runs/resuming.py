@@ -11,6 +11,7 @@ from pplightning.errors import InputError
 from pplightning.registry import Spec
 from pplightning.runs.job import Job, stored_config
 
+# A change in any of these settings makes another run. Those in _SHOWING change only its report.
 _DEFINING = ("model", "pretrain", "data", "seed", "checkpoint", "task", "input")
 _SHOWING = ("report", "figures", "logger")
 _MOST_READ = 4 << 30  # bytes; the files after these count by their names and sizes
@@ -23,7 +24,8 @@ def finished(job: Job) -> bool:
         return False
     if any(before.get(key) != job.config.get(key) for key in _DEFINING):
         return False
-    if not history.is_file():  # it was fitted in one go, and another go would replace the model
+    # A model without epochs is fitted at once, and fitting it again would replace it.
+    if not history.is_file():
         return True
     epochs = len(history.read_text(encoding="utf-8").splitlines()) - 1
     same = all(before.get(key, job.config[key]) == job.config[key] for key in _SHOWING)
@@ -47,7 +49,7 @@ def require_same_run(job: Job, checksum: str | None) -> None:
 
 
 def data_checksum(config: Spec) -> str | None:
-    """Of the names and contents of the user's training files, if the run has any."""
+    """A checksum of the names and contents of the user's training files, if the run has any."""
     given = config.get("data", {}).get("train")
     if not isinstance(given, str | list):
         return None
@@ -65,7 +67,7 @@ def data_checksum(config: Spec) -> str | None:
 
 
 def _files(root: Path) -> Iterator[Path]:
-    """In a fixed order, without hidden files and without the folders of runs."""
+    """The files below `root` in a fixed order, except hidden ones and those in runs' folders."""
     if root.is_file():
         yield root
     seen = set()

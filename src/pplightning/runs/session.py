@@ -32,7 +32,7 @@ class Session:
     said: list[str] = field(default_factory=list)
 
     def say(self, notes: list[str]) -> None:
-        """Print now what the summary would otherwise print in the end."""
+        """Print notes now, and leave them out of the summary at the end."""
         self.said += notes
         if notes and ranks.rank() == 0:
             print(*notes, sep="\n", flush=True)
@@ -59,6 +59,8 @@ class Session:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a job's work gives back, for its report and its summary in the terminal."""
+
     title: str
     findings: Findings
     published: dict[str, float] = field(default_factory=dict)  # a paper's figures
@@ -98,6 +100,7 @@ def execute(job: Job) -> None:
 
 
 def _summarise(session: Session, outcome: Outcome) -> None:
+    """Print the notes, the scores, where the results are, and what to try next."""
     job, console = session.job, Console(soft_wrap=True, highlight=False)
     lines = {}
     for name, value in outcome.findings.metrics.items():

@@ -97,13 +97,14 @@ def require_effect(kind: str, overrides: Sequence[str], unresolved: str) -> None
 
 
 def check_parts(job: Job) -> None:
-    """Check the settings of every part, so that a later stage's mistake costs no training."""
+    """Check every part's settings now, so that a mistake does not show only after training."""
     for key, spec in _walk(job.config):
         if isinstance(spec, dict) and (part := registry.registered(spec.get("part"))):
             given = {name: value for name, value in spec.items() if name != "part"}
-            if key not in ("data", "logger", "task"):  # elsewhere a null may yet be filled in
+            # In other parts, a null may be replaced by a value before the part is built.
+            if key not in ("data", "logger", "task"):
                 given = {name: value for name, value in given.items() if value is not None}
-            # Deeper down, or in a user's model, some keys may never reach the constructor.
+            # Unknown keys are refused only where each key surely goes to the constructor.
             whole = re.fullmatch(r"(pretrain\.)?model|show\.\d+", key) is not None
             registry.check(part, given, f"{key}.", known_only=whole and _is_ours(part))
     if job.kind == "train":
@@ -111,7 +112,7 @@ def check_parts(job: Job) -> None:
 
 
 def _check_training(config: Spec) -> None:
-    """The groups of settings that name no part."""
+    """Check the groups of settings that name no part: the trainer, the head and the optimizer."""
     from lightning import Trainer
 
     from pplightning.networks.head import Head
@@ -134,6 +135,7 @@ def _is_ours(part: type) -> bool:
 
 
 def _at(config: Spec, key: str) -> Any:
+    """The setting of this dotted name, or `_ABSENT`."""
     value: Any = config
     for name in key.split("."):
         value = value.get(name, _ABSENT) if isinstance(value, dict) else _ABSENT

@@ -10,6 +10,8 @@ from types import FrameType
 
 
 class Stopped(SystemExit):
+    """Raised in the main thread on Ctrl-C or SIGTERM."""
+
     pass
 
 

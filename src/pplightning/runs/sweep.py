@@ -90,5 +90,6 @@ def _attempt(job: Job, first: bool) -> bool:
 
 
 def _note(job: Job, status: str, **more: Any) -> None:
+    """Write the job's status to its folder, where the summary and a repeated sweep read it."""
     record = {"format": 1, "overrides": job.overrides, "status": status, "error": None}
     write_json(job.folder / RECORD, record | more)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @register("local")
 class Tracker:
-    """Uploads nothing: the run's folder has it all."""
+    """The base of trackers, which itself uploads nothing: the run's folder has all the results."""
 
     @contextmanager
     def tracking(self, job: Job) -> Iterator[None]:
@@ -72,7 +72,7 @@ class WandbTracker(Tracker):
         # A resumed run carries on in the W&B run that it began.
         stored = job.folder / "wandb" / "id"
         name = stored.read_text() if job.resumed and stored.is_file() else secrets.token_hex(6)
-        # Under `wandb agent`, the agent chooses all three, so a stored name has all three.
+        # `wandb agent` chooses the entity, the project and the id, so all three are then stored.
         by_agent = "WANDB_SWEEP_ID" in os.environ
         entity, project, run_id = (
             name.split("/") if "/" in name else (self.entity, self.project, name)

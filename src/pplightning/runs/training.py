@@ -39,7 +39,8 @@ _CALIBRATING = 1000  # validation samples, at most
 def train(session: Session) -> Outcome:
     job, config = session.job, session.job.config
     data = open_data(config["data"], config["seed"])
-    data.prepare_data()  # on every rank: a collective would time out during a slow download
+    # Every rank does this. Waiting for rank 0 would time out during a slow download.
+    data.prepare_data()
 
     if not config.get("extend"):
         session.say(_what_was_read(data))  # so a misread shows before any training
@@ -52,7 +53,8 @@ def train(session: Session) -> Outcome:
     model, findings = _stage(session, data, job.folder, config["model"], config["trainer"], extras)
 
     results = _evaluate(session, model, data)
-    scored = dict(results.metrics)  # by full inference, unlike the fit's own validation
+    # These scores come from full inference, so they replace the fit's own of the same names.
+    scored = dict(results.metrics)
     results.add(findings)
     results.metrics |= scored
     results.pictures += background.pictures
@@ -143,6 +145,7 @@ def _what_was_read(data: Data) -> list[str]:
 
 
 def _evaluate(session: Session, model: Stored, data: Data) -> Findings:
+    """Score the model on the splits in `score`, and run the tasks in `show` for the report."""
     config, findings = session.job.config, Findings()
     context = Context(
         model, session.job.folder, lambda: data, figures=config["report"], name=config["name"]
@@ -164,6 +167,7 @@ def _evaluate(session: Session, model: Stored, data: Data) -> Findings:
 
 
 def _next_commands(job: Job, model: Stored, has_test: bool) -> dict[str, str]:
+    """Commands that suit this model, which the summary suggests."""
     command = f"{job.sibling('infer')} {argument('model', job.folder)}"
     if not isinstance(model, Classifier):
         commands = {"Try next": f"{command} task=sample"} if isinstance(model, Draws) else {}

@@ -40,6 +40,7 @@ class Context:
 
     @property
     def model(self) -> Classifier:
+        """The stored model, for a task that needs a classifier."""
         if not isinstance(self.stored, Classifier):
             raise InputError(
                 "This is a first stage, such as a VAE alone, and not a classifier. A VAE has "
@@ -48,7 +49,7 @@ class Context:
         return self.stored
 
     def able(self, ability: Callable[..., T], needs: str) -> T:
-        """The model, if it has one of `models.abilities`. `needs` says what the task needs."""
+        """The model, if it has this one of `models.abilities`. `needs` begins the error if not."""
         model: Any = self.stored
         if not isinstance(model, ability):  # type: ignore[arg-type]
             raise InputError(f"{needs}, and this is a {model.spec['part']} model.")
@@ -84,13 +85,19 @@ class Context:
         return split
 
     def of_any_split(self) -> "Context":
-        """For tasks that score nothing: without a test split, the run's other samples will do."""
+        """This context, or without a test split, one of the validation or training samples.
+
+        It is for tasks that score nothing, and so can do with any samples.
+        """
         if self.input is not None or self.split != "test" or self.data.test:
             return self
         return replace(self, open_data=lambda: self.data, split="val" if self.data.val else "train")
 
     def pick(self, choice: object) -> Split:
-        """One sample: the first of a class, an index (`at:3` where 3 is a class), or a file."""
+        """The sample that `source=` or `target=` names: a file, a class's first, or an index.
+
+        Where a number is also a class, `at:3` is the index 3.
+        """
         name = str(0 if choice is None else choice)
         if Path(name).is_file():
             return read_samples(name, self.stored.inputs, **self.reading)[np.array([0])]
@@ -120,6 +127,8 @@ def _spelt(time: object) -> str:
 
 
 class Task(ABC):
+    """One thing that infer.py can do. Its constructor takes the settings in conf/task."""
+
     sharded = False  # whether every rank takes part; otherwise rank 0 does it all
 
     @abstractmethod

@@ -106,6 +106,7 @@ def _as_python(column: np.ndarray) -> Iterator[Any]:
 
 
 def _score(context: Context, after: Tensor, before: Tensor | None, targets: np.ndarray) -> Findings:
+    """Score the probabilities `after` inference, and if given those `before` it."""
     known, classes, findings = targets >= 0, context.model.classes, Findings()
     prefix, targets, answers = context.split, targets[known], after.numpy()[known]
     counts = confusion(answers, targets)
@@ -126,6 +127,7 @@ def _score(context: Context, after: Tensor, before: Tensor | None, targets: np.n
 
 
 def _doubts(context: Context, readout: Readout, chosen: np.ndarray, flagged: np.ndarray) -> Table:
+    """A table of the `chosen` samples, which are those that were mistaken or flagged."""
     samples, classes = context.samples, context.model.classes
     rows = [
         [

@@ -79,6 +79,7 @@ def _reasons(context: Context, model: GenerativeClassifier, belief: Belief, look
 
 
 def _write_competition(context: Context, belief: Belief, order: Tensor) -> None:
+    """Write `explain.csv`, with a row for each class in that `order` of the hypotheses."""
     assert belief.probabilities is not None
     energies = {f"F_{name}": a.energy for name, a in belief.terms.items() if a.energy is not None}
     classes = context.model.classes.tolist()

@@ -1,4 +1,4 @@
-"""task=morph: a model that believes one image is shown another, and changes its mind."""
+"""task=morph: inference starts from the belief about one image, and is then shown another."""
 
 from collections.abc import Iterator
 from typing import Any

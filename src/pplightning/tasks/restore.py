@@ -18,7 +18,10 @@ from pplightning.tasks.restore_sequences import restore_sequences
 
 @register("restore")
 class Restore(Task):
-    """The thesis's missing wing. `region` is [top, left, height, width] in the model's pixels."""
+    """Hides a region and infers it, as the thesis does with an aeroplane's wing.
+
+    `region` is [top, left, height, width] in the model's pixels, or [start, length] in a sequence.
+    """
 
     def __init__(self, source: object, region: Sequence[int] | None, steps: int) -> None:
         require_count("steps", steps)
@@ -69,6 +72,7 @@ class Restore(Task):
         return findings
 
     def _seen(self, image: Tensor) -> Tensor:
+        """A mask of the image that is false within the region."""
         height, width = image.shape[2:]
         default = [height // 2, width // 3, height // 3, width // 3]
         match self.region or default:
@@ -87,4 +91,5 @@ class Restore(Task):
 
 
 def _error(image: Tensor, original: Tensor, seen: Tensor) -> float:
+    """The root mean square error within the region."""
     return (image - original)[~seen].square().mean().sqrt().item()

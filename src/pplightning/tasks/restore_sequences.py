@@ -16,7 +16,10 @@ _SHOWN = 8
 
 
 def restore_sequences(context: Context, source: object, region: Sequence[int] | None) -> Findings:
-    """Fill the gaps of all of `input`. A `region`, or a sample without gaps, gets one cut first."""
+    """Fill the gaps of `source`, or else of all of `input`.
+
+    If a `region` is given, or nothing is missing, a gap is cut first and the filling is scored.
+    """
     model: Any = context.model
     everything = source is None and context.input is not None
     samples = context.samples if everything else context.pick(source)
@@ -52,6 +55,7 @@ def restore_sequences(context: Context, source: object, region: Sequence[int] | 
 
 
 def _cut(sample: np.ndarray, region: Sequence[int] | None, inside: slice) -> np.ndarray:
+    """A copy with NaN in the region: by default the middle 30% of the unpadded steps, `inside`."""
     length, steps = int(inside.stop - inside.start), sample.shape[1]
     match region or [int(inside.start) + round(0.35 * length), max(1, round(0.3 * length))]:
         case [int(first), int(count)] if 0 <= first < first + count <= steps and count < steps:

@@ -41,6 +41,7 @@ class Spot(Task):
 
 
 def _times_at(spans: Iterable[Iterable[Any]], times: np.ndarray) -> dict[int, Any]:
+    """The clock's reading at the start and at the end of each span, by step."""
     steps = [step for span in spans for step in span]
     return dict(zip(steps, times.take(steps, mode="clip").tolist(), strict=True))
 
@@ -93,6 +94,7 @@ def _listened(model: Spots, context: Context) -> Spotted:
 
 
 def _typed(cell: str | None) -> Any:
+    """A cell of the clock as a number, if it is one."""
     for kind in (int, float):
         with suppress(ValueError):
             return kind(cell or "")

@@ -18,7 +18,7 @@ _DRAWN, _CLOSE_UPS = 6, 12  # recordings, mistakes
 
 @dataclass(frozen=True)
 class Spotted:
-    """`times` has the clock's reading at the steps where anything starts or ends, if it has one.
+    """The events found in one recording. `times` has the clock's reading at their ends, by step.
 
     Of a long stream only the end is kept: `recording.x` begins at the step `first`.
     """
@@ -34,6 +34,8 @@ class Spotted:
 
 @dataclass(frozen=True)
 class _Judged:
+    """A recording's events, compared with those of its labels that the model has a class for."""
+
     spotted: Spotted
     truth: list[Stretch]
     false_alarms: set[Event]
@@ -41,6 +43,7 @@ class _Judged:
 
 
 def reported(context: Context, results: Sequence[Spotted]) -> Findings:
+    """Write `events.csv`, and gather the notes, scores, tables and figures."""
     classes = list(map(str, context.model.classes.tolist()))
     labels = np.array([s.label for result in results for s in result.recording.stretches], str)
     scored = bool(np.isin(labels, classes).any())

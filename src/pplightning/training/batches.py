@@ -26,6 +26,7 @@ def unpack(batch: Any, dtype: Any) -> tuple[Tensor, Tensor]:
 
 
 def check_batch(model: Stored, x: Tensor, y: Tensor) -> None:
+    """Refuse a batch whose shape, pixel values or labels do not suit the model."""
     if x.shape[1:] != model.inputs.shape:
         raise InputError(
             f"The model takes samples of shape {tuple(model.inputs.shape)}, "

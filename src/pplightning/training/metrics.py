@@ -9,7 +9,10 @@ from torchmetrics.classification import MulticlassAccuracy
 
 
 class EpochMetrics:
-    """Keeps each sample's values until the epoch ends: updates at each step slow small models."""
+    """Collects the batches' values, and gives them to torchmetrics once an epoch.
+
+    Updating its metrics at every step would slow a small model down.
+    """
 
     def __init__(self) -> None:
         self._values: dict[str, dict[str, list[Tensor]]] = {}
@@ -19,6 +22,7 @@ class EpochMetrics:
         return stage in self._values
 
     def add(self, stage: str, means: dict[str, Tensor], scores: Tensor | None, y: Tensor) -> None:
+        """Record one batch. Each of its `means` is counted once for each sample."""
         values = self._values.setdefault(stage, defaultdict(list))
         for name, mean in means.items():
             values[name].append(mean.detach().expand(len(y)))

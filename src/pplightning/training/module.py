@@ -35,7 +35,7 @@ _UNSET_EPOCHS = 1000  # what Lightning makes of a Trainer without max_epochs
 
 
 class Model(ABC):
-    """What a `model` config builds. It holds the predictor that a run stores."""
+    """What a `model` config builds: the `predictor` that a run stores, and the way to fit it."""
 
     predictor: Stored
     findings: Findings  # what the run's report says about the fit
@@ -59,7 +59,7 @@ def build_model(spec: Spec, data: Data, **extras: Any) -> Model:
 
 
 class DirectModel(Model):
-    """A model without gradient steps: building it fits it."""
+    """A model without gradient steps, which its constructor fits."""
 
     def __init__(self) -> None:
         self.findings = Findings()
@@ -120,12 +120,14 @@ class TrainedModel(LightningModule, Model):
         check_batch(self.predictor, x, y)
 
     def _step(self, stage: str, batch: Any, index: int, *keys: int) -> Tensor:
+        """One batch's loss, with its metrics recorded. `keys` choose the seed of its noise."""
         x, y = unpack(batch, self.dtype)
         if index == 0:
             self.check(x, y)
         with seeded(derive_seed(self.seed, self.global_rank, *keys), self.device):
             losses = self.losses(x, y)
         scores = losses.logits
+        # A test is always scored by full inference, and so is a validation that has no logits.
         judged = stage == "test" or (stage == "val" and scores is None)
         if judged and isinstance(self.predictor, Classifier):
             none = x.new_zeros(0, len(self.predictor.classes))  # a rank's part may be empty
@@ -136,7 +138,7 @@ class TrainedModel(LightningModule, Model):
 
     def training_step(self, batch: Any, index: int) -> Tensor:
         step, trainer = self.global_step, self.trainer
-        # Even keys are the batches that one step accumulates, and 1 is evaluation.
+        # Each batch that a step accumulates gets an even key, and evaluation gets the key 1.
         loss = self._step("train", batch, index, index % trainer.accumulate_grad_batches * 2, step)
         if (step + 1) % max(1, trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
             self._require_finite("train/loss", loss.item())

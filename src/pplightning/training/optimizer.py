@@ -41,12 +41,15 @@ class Optimizer:
             raise InputError(f"The optimizer's clip must be above 0 or null, not {self.clip!r}.")
 
     def factor(self, step: int, steps: int | None) -> float:
+        """The share of the full rate at this step, in a fit of so many `steps` or with no end."""
         if steps is None:
             return min(1.0, (step + 1) / _OPEN_WARMUP) if self.warmup else 1.0
         rise = max(1.0, self.warmup * steps)
         return max(0.0, min((step + 1) / rise, (steps - step) / max(1.0, steps - rise)))
 
     def on(self, parameters: list[nn.Parameter], dtype: torch.dtype) -> torch.optim.Optimizer:
+        """The torch optimiser for these parameters. Muon computes its steps in `dtype`."""
+
         def is_filter(p: Tensor) -> bool:
             return bool(self.muon) and p.ndim == 4 and 4 < p.shape[1] <= _WIDEST
 
@@ -63,7 +66,7 @@ class Optimizer:
 
 
 class AdamW(torch.optim.AdamW):
-    """The fused kernel, on gradients that Lightning has unscaled, so that they can be clipped."""
+    """torch's fused AdamW, which leaves unscaling to Lightning so that clipping works."""
 
     def __init__(self, groups: list[Spec], rate: float, betas: tuple[float, float]) -> None:
         super().__init__(groups, rate, betas, fused=True)

@@ -9,7 +9,7 @@ from pplightning.data.split import Split, tally
 
 
 def joined(listing: Listing, parts: list[Split], options: Options) -> Split:
-    """One split from a split for each file. Labels in the files come before those in their names."""
+    """One split from those of several files. Labels in the files come before their names'."""
     if len(parts) == 1:
         return parts[0]
     counts = list(map(len, parts))

@@ -19,8 +19,11 @@ from pplightning.tasks.serve.teaching import Teacher
 
 
 class Host:
-    """The model of a `context`, or none yet. Teaching replaces the model and never changes it,
-    so a request that reads `model` once is not disturbed by another that teaches."""
+    """The model of a `context`, or none if the page starts empty.
+
+    Teaching replaces the model and never changes it, so a request that reads `model` once is not
+    disturbed by another that teaches. `second_look` is a slower inference for damaged digits.
+    """
 
     def __init__(
         self,
@@ -47,12 +50,13 @@ class Host:
         return self.teacher.model if self.teacher else self._loaded
 
     def ready(self, second_look: bool = False) -> Classifier:
+        """The model to answer a request with."""
         if (model := self.model) is None:
             raise InputError("There is no model yet. Teach it an example first.")
         return self._careful if second_look and self._careful else model
 
     def warm_up(self) -> None:
-        """A model builds its banks on its first input, which no stroke should wait for."""
+        """Answer a made-up input, so that the user's first need not wait for caches to fill."""
         for model in filter(None, (self.model, self._careful)):
             if isinstance(model.inputs, ImageInputs):
                 answers.explanation(model, np.eye(64))

@@ -8,13 +8,14 @@ from pplightning.inputs.sequences import SequenceInputs, TrajectoryInputs, resam
 
 CHANNELS = ["x velocity", "y velocity"]  # of a model that is taught with the pen alone
 _STEPS = 110
-# Speed goes with these powers of a bend's radius and of the way to the ends. A bend that is wider
-# than the last, in sizes of the stroke, slows the pen no more than a straight line does.
+# A hand slows down in bends and near a stroke's ends. Its speed goes with the bend's radius to the
+# power _BENDS, and with the distance from the ends to the power _ENDS. A radius over _WIDEST_RADIUS
+# times the stroke's size counts as straight.
 _BENDS, _ENDS, _WIDEST_RADIUS = 0.65, 0.45, 0.3
 
 
 def can_write(inputs: Inputs) -> bool:
-    """A pen gives handwriting, or the one or two channels of a series."""
+    """Whether a drawn stroke can be this model's input: handwriting, or up to two channels."""
     series = isinstance(inputs, SequenceInputs) and inputs.shape[0] <= 2
     return series or inputs.style == "handwriting"
 
@@ -22,7 +23,7 @@ def can_write(inputs: Inputs) -> bool:
 def sequence(points: np.ndarray, inputs: Inputs | None) -> np.ndarray:
     """(point, 2), with y downwards as on a screen → (channels, time) at the model's usual size.
 
-    Where, how large and how fast it was drawn does not count: a mouse is no pen.
+    The stroke's place, size and speed are ignored, since a mouse does not move as a pen does.
     """
     if inputs is not None and not can_write(inputs):
         raise InputError("This model's input cannot be drawn as a stroke.")
@@ -48,6 +49,7 @@ def sequence(points: np.ndarray, inputs: Inputs | None) -> np.ndarray:
 
 
 def _size(values: np.ndarray) -> float:
+    """The root mean square, or 1 if that is 0."""
     return float(np.sqrt(np.square(values).mean())) or 1.0
 
 
@@ -67,7 +69,7 @@ def _series(path: np.ndarray, channels: int, steps: int) -> np.ndarray:
 
 
 def _written(path: np.ndarray) -> np.ndarray:
-    """At a hand's pace, which is slow in tight bends and at the two ends."""
+    """The path at even times, as a hand would write it: slowly in tight bends and at the ends."""
     from scipy.ndimage import gaussian_filter1d
 
     def smoothed(values: np.ndarray, width: int) -> np.ndarray:

@@ -31,7 +31,7 @@ _MAX_UNPACKED_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class Sample:
-    """Raw values, with what a first model needs to know of them."""
+    """Raw values. `style` and `channels` are needed if the page has no model yet."""
 
     x: np.ndarray
     style: Style
@@ -41,7 +41,7 @@ class Sample:
 def parsed(
     given: list[Any], model: Classifier | None, channels: list[str] | None = None
 ) -> list[Sample]:
-    """Each is nested numbers, an image's data URL, or {"stroke": points}."""
+    """A request's samples. Each is nested numbers, an image's data URL, or {"stroke": points}."""
     require_few(len(given))
     samples, size, inputs = [], 0, model.inputs if model else None
     for one in given:
@@ -75,7 +75,7 @@ def _parsed(given: Any, inputs: Inputs | None, channels: list[str] | None) -> Sa
 
 
 def array(given: Any) -> np.ndarray:
-    """Whole numbers stay whole, since they give an image's range. A null is a missing value."""
+    """Nested lists as an array, with NaN for null. Integers stay so, as pixels may be 0 to 255."""
     with suppress(TypeError, ValueError, OverflowError):
         values = np.array(given)
         values = values.astype(float) if values.dtype == object else values

@@ -1,4 +1,4 @@
-"""A picture for each class from a VAE, whose own inference weighs no classes against each other."""
+"""A picture of each class for the page, from a VAE, whose inference has no hypothesis a class."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _LIKENESS = 0.3  # the image's share in a sketch's code
 
 
 def sketches(model: Any, image: Tensor) -> dict[int, Tensor]:
-    """By class: its typical code, moved towards the image's, and decoded."""
+    """For each class number: its typical code, moved a little towards the image's, and decoded."""
     directions = model.derived("directions", lambda: _directions(model))
     code = model.encode(image.clamp(0, 1)[None])
     typical = torch.stack([*directions.values()]) * code.norm()
@@ -18,7 +18,7 @@ def sketches(model: Any, image: Tensor) -> dict[int, Tensor]:
 
 
 def _directions(model: Any) -> dict[int, Tensor]:
-    """Of each class's mean code. The mean itself is shorter than real codes, and is drawn faint."""
+    """The direction of each class's mean code. The mean itself is short, and decodes faintly."""
     images = model.sample(_DRAWS, seed=0).clamp(0, 1)
     confidence, read = torch.from_numpy(model.using(steps=0).predict_proba(images)).max(1)
     order, directions = confidence.argsort(descending=True), {}

@@ -49,7 +49,7 @@ class Serve(Task):
         from pplightning.tasks.serve.guard import MAX_MESSAGE_BYTES
 
         with self._listening() as listener:
-            # Or a short reply's body would wait 40 ms for its headers to be acknowledged.
+            # Without this, a short reply's body waits 40 ms for its headers to be acknowledged.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             text, port = listener.getsockname()[:2]
             address = ip_address(text)

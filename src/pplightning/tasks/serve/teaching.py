@@ -44,10 +44,10 @@ class _Knowledge:
 
 
 class Teacher:
-    """Every change is fitted on a copy, and written to `folder`, before it takes effect.
+    """Adds examples to a few-shot model and removes them. An example is known by its name.
 
-    So a change that is refused loses nothing, and neither does a server that is stopped. An
-    example is known by its name.
+    Every change is fitted on a copy, and written to `folder`, before it takes effect. So nothing is
+    lost when a change is refused, or when the server is stopped.
     """
 
     def __init__(self, model: Any, folder: Path, origin: Spec, photos: bool = False) -> None:
@@ -65,7 +65,7 @@ class Teacher:
         return self._known.model
 
     def teach(self, lessons: Sequence[Lesson]) -> None:
-        """A sample that was taught before takes its new label."""
+        """Add examples. A sample that was taught before takes its new label."""
         for lesson in lessons:
             _require_text("label", str(lesson.label))
             _require_text("name", lesson.name)
@@ -137,6 +137,7 @@ class Teacher:
             return self._saved[1]
 
     def farewell(self) -> list[str]:
+        """The note to print when the server stops."""
         kept = self._latest.exists()
         return [f"What was taught is kept: use model={self._folder}"] if kept else []
 

@@ -31,7 +31,7 @@ def contents(content: bytes, suffix: str, model: Classifier | None, reading: Spe
 
 
 def _is_running(split: Split, model: Any) -> bool:
-    """Whether a file holds rest between its gestures, or one take far longer than any example."""
+    """Whether a file is a continuous recording: it has rest between gestures, or is very long."""
     longest = max(model.examples.features["length"].max().item(), model.inputs.shape[1])
     return bool(split.background) or (len(split) == 1 and split.x[0].shape[-1] > 2 * longest)
 

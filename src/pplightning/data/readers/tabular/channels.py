@@ -80,7 +80,7 @@ def _is_interval(values: np.ndarray, clock: Clock, inner: np.ndarray) -> bool:
 
 
 def stacked(table: Table, channels: list[str]) -> np.ndarray:
-    """The channels as one array (channels, rows). Each is removed from the table, to save memory."""
+    """The channels as an array (channels, rows). Each leaves the table, to save memory."""
     values = np.empty((len(channels), len(table)))
     files = table.file_starts
     for row, name in zip(values, channels, strict=True):

@@ -70,7 +70,7 @@ def _low_quantile(intervals: np.ndarray, share: float) -> float:
 
 
 def _in_packets(intervals: np.ndarray) -> bool:
-    """Whether the rows' times come in bunches: those of packets, or of a clock that is too coarse."""
+    """Whether the times come in bunches: those of packets, or of a clock that is too coarse."""
     if not (short := _low_quantile(intervals, 0.3)):
         return True
     waits = intervals[intervals > 4 * short]

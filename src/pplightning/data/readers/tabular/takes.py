@@ -166,7 +166,7 @@ def restarts(clocks: list[Clock], takes: Takes) -> np.ndarray:
 
 
 def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None:
-    """Refuse a column that seems to tell takes, classes or sensors apart, but that no setting names.
+    """Refuse a column that seems to tell takes, classes or sensors apart, if no setting names it.
 
     Leaving it out would silently join rows that do not belong together.
     """
@@ -206,7 +206,7 @@ def refuse_unnamed_marks(table: Table, takes: Takes, columns: list[str]) -> None
 
 
 def cut(table: Table, takes: Takes, steps: int | str | None) -> np.ndarray:
-    """Cut the samples every `steps` rows, if that is a number. Returns which are too short to keep."""
+    """Cut the samples every `steps` rows, if given. Returns which takes are too short to keep."""
     if isinstance(steps, int):
         spans = zip(takes.starts[takes.used], takes.lengths[takes.used], strict=True)
         takes.part(np.concatenate([np.arange(first, first + rows, steps) for first, rows in spans]))
