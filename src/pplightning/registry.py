@@ -8,6 +8,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ Spec = dict[str, Any]
 T = TypeVar("T")
 
 _PARTS: dict[str, type] = {}
+_signature = cache(inspect.signature)
 
 
 def register(name: str) -> Callable[[type[T]], type[T]]:
@@ -65,7 +67,7 @@ def construct(cls: Callable[..., T], arguments: Mapping[str, Any]) -> T:
     owner = f"{cls.__name__}'s "
     check(cls, arguments, owner)
     try:
-        inspect.signature(cls).bind(**arguments)
+        _signature(cls).bind(**arguments)
     except TypeError as error:
         raise InputError(f"Wrong settings for {cls.__name__}: {error}.") from None
     try:
@@ -85,7 +87,7 @@ def check(
     Messages put `prefix` before an argument's name.
     """
     expected = annotations(cls)
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in inspect.signature(cls).parameters.values())
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in _signature(cls).parameters.values())
     for name, value in arguments.items():
         if name in expected:
             require_type(prefix + name, value, expected[name])

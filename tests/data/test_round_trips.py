@@ -78,3 +78,15 @@ def test_arrays_past_the_limit_are_refused_by_their_unpacked_size(
     save(tmp_path / name, np.zeros((20, 2, 100)))
     with pytest.raises(InputError, match="over the limit"):
         readers.arrays.read_arrays(tmp_path / name)
+
+
+@pytest.mark.parametrize("arrays", [{"x": 1.0, "y": [0]}, {"x": np.ones((1, 9)), "y": [b"\xff"]}])
+def test_an_odd_array_is_refused_by_its_file(tmp_path, arrays):
+    np.savez(tmp_path / "odd.npz", **arrays)
+    with pytest.raises(InputError, match=r"odd\.npz"):
+        readers.read_sequences(tmp_path / "odd.npz")
+
+
+def test_an_empty_tag_in_a_ts_file_is_ignored(tmp_path):
+    (path := tmp_path / "a.ts").write_text("@\n@classLabel true a\n@data\n1,2,3:a\n")
+    assert read_ts(path).labels.tolist() == ["a"]

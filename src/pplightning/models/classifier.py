@@ -61,7 +61,7 @@ class Classifier(Stored, ABC):
         with self.evaluating():
             # Concatenating a single chunk moves it to the CPU, which frees the device's memory.
             parts = [concatenate([read(chunk)]) for chunk in self.observe(x, mask)]
-        return require_finite(concatenate(parts))
+        return require_finite(concatenate(parts) if len(parts) > 1 else parts[0])
 
     def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
         raise InputError(f"A {self.spec['part']} model is not generative, so it cannot explain.")

@@ -136,14 +136,14 @@ class GenerativeClassifier(Classifier):
     def engine(self) -> Engine:
         """The engine that `inference` describes, built on first use."""
         chosen = self.inference
-        # Engines that differ only in these settings share their parts, which are slow to build.
-        shared = replace(chosen, steps=0, precisions={}, first_pass=0)
-
-        def assembled() -> Engine:
-            return shared.engine(*self.parts(chosen.generator), terms=self.terms())
 
         def adjusted() -> Engine:
-            engine = self.derived(("parts", repr(shared)), assembled)
+            # Engines that differ only in these settings share their parts, which are slow to build.
+            shared = replace(chosen, steps=0, precisions={}, first_pass=0)
+            engine = self.derived(
+                ("parts", repr(shared)),
+                lambda: shared.engine(*self.parts(chosen.generator), terms=self.terms()),
+            )
             return replace(engine, steps=chosen.steps, precisions=chosen.precisions)
 
         return self.derived(repr(chosen), adjusted)

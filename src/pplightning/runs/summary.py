@@ -20,6 +20,8 @@ _HEADLINES = (
     ("test/accuracy", "test/feedforward_accuracy", "val/accuracy", "morph/success"),
     ("val/loss", "train/loss"),
 )
+# It also shows these, by which the rules of predictive coding are compared.
+_DIAGNOSTICS = ("train/disequilibrium", "train/cosine")
 
 
 @dataclass(frozen=True)
@@ -68,44 +70,19 @@ def summarise(sweep: Path) -> int:
         return 0
     keys = list({key: None for result in results for key in result.settings})
     metrics = list({name: None for result in results for name in result.metrics})
-    write_csv(
-        sweep / "summary.csv",
-        [*keys, "status", *metrics, "folder", "error"],
-        (
-            [
-                *map(r.settings.get, keys),
-                r.status,
-                *map(r.metrics.get, metrics),
-                r.folder.name,
-                r.error,
-            ]
-            for r in results
-        ),
+    rows = (
+        [*map(r.settings.get, keys), r.status, *map(r.metrics.get, metrics), r.folder.name, r.error]
+        for r in results
     )
-    varied = [k for k in keys if k != "seed" and len({r.settings.get(k) for r in results}) > 1]
-    groups: dict[str, list[Result]] = {}
-    for result in results:
-        name = " ".join(f"{key}={result.settings[key]}" for key in varied if key in result.settings)
-        groups.setdefault(name or "all jobs", []).append(result)
+    write_csv(sweep / "summary.csv", [*keys, "status", *metrics, "folder", "error"], rows)
+
+    groups = _by_setting(results, keys)
     headlines = ([name for name in names if name in metrics] for names in _HEADLINES)
     columns = next(filter(None, headlines), metrics[:3])
-
-    def values(group: list[Result], metric: str) -> list[float]:
-        return [result.metrics[metric] for result in group if metric in result.metrics]
-
-    table = Table(title="Mean ± standard deviation over seeds")
-    for heading in ("setting", "finished", *columns):
-        table.add_column(heading.replace("/", " ").replace("_", " "), overflow="fold")
-    if compared := "test/accuracy" in columns and any(result.published for result in results):
-        table.add_column("paper")
-    for name, group in groups.items():
-        done = sum(result.status == "finished" for result in group)
-        cells = (mean_and_spread(metric, values(group, metric)) for metric in columns)
-        paper = mean_and_spread("accuracy", [r.published for r in group if r.published][:1])
-        table.add_row(Text(name), f"{done} of {len(group)}", *cells, *[paper] * compared)
+    columns += [name for name in _DIAGNOSTICS if name in metrics and name not in columns]
     console = Console(highlight=False)
     console.width = console.width if console.is_terminal else 240
-    console.print(table)
+    console.print(_table(groups, columns))
     unfinished = [result for result in results if result.status != "finished"]
     for result in unfinished:
         line = f"{result.status.upper()} {result.folder.name}: {result.error or 'it was stopped'}"
@@ -113,8 +90,38 @@ def summarise(sweep: Path) -> int:
     if columns:
         from pplightning.report import charts
 
-        plotted = {name: values(group, columns[0]) for name, group in groups.items()}
+        plotted = {name: _values(group, columns[0]) for name, group in groups.items()}
         with replacing(sweep / "summary.png") as file:
             file.write(charts.spread(columns[0], {k: v for k, v in plotted.items() if v}))
     console.print(Text(f"Summary: {shown(sweep / 'summary.csv')}"), soft_wrap=True)
     return len(unfinished)
+
+
+def _by_setting(results: list[Result], keys: list[str]) -> dict[str, list[Result]]:
+    """The jobs that differ only in their seed, named by the settings that the sweep varies."""
+    varied = [k for k in keys if k != "seed" and len({r.settings.get(k) for r in results}) > 1]
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        name = " ".join(f"{key}={result.settings[key]}" for key in varied if key in result.settings)
+        groups.setdefault(name or "all jobs", []).append(result)
+    return groups
+
+
+def _values(group: list[Result], metric: str) -> list[float]:
+    return [result.metrics[metric] for result in group if metric in result.metrics]
+
+
+def _table(groups: dict[str, list[Result]], columns: list[str]) -> Table:
+    table = Table(title="Mean ± standard deviation over seeds")
+    for heading in ("setting", "finished", *columns):
+        table.add_column(heading.replace("/", " ").replace("_", " "), overflow="fold")
+    papers = {name: [r.published for r in group if r.published] for name, group in groups.items()}
+    if compared := "test/accuracy" in columns and any(papers.values()):
+        table.add_column("paper")
+    for name, group in groups.items():
+        done = sum(result.status == "finished" for result in group)
+        cells = [mean_and_spread(metric, _values(group, metric)) for metric in columns]
+        if compared:
+            cells.append(mean_and_spread("accuracy", papers[name][:1]))
+        table.add_row(Text(name), f"{done} of {len(group)}", *cells)
+    return table

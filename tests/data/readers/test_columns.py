@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from pplightning import InputError
+from pplightning.data.readers.tabular import header, lines, times
 from pplightning.data.user import Files
 
 X = np.random.default_rng(0).normal(size=(4, 2, 60)).round(3)
@@ -134,3 +135,30 @@ def test_numbers_in_other_dress_are_refused_and_not_dropped(read):
 def test_rows_of_several_sensors_are_refused(read):
     with pytest.raises(InputError, match="'sensor' changes from row to row"):
         read({"sensor": ["acc", "gyro"] * 120})
+
+
+def test_dates_are_held_compactly_whatever_the_blocks(read, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK", 1000)
+    monkeypatch.setattr(times, "_BLOCK", 50)
+    saved = np.where(TAKE < 2, "2024-01-15 10:30", "")  # dates, until they stop in a later block
+    split = read({"stamp": CLOCKS["iso"], "saved": saved})
+    np.testing.assert_allclose(split.x, X)
+    assert split.times[0].dtype == np.dtypes.StringDType()
+    assert np.concatenate(split.times).tolist() == list(CLOCKS["iso"])
+    assert split.times[0].take([1, 99], mode="clip").tolist() == list(CLOCKS["iso"][[1, 59]])
+
+
+@pytest.mark.parametrize("units", [",,g,g", ",,-,-", "-,-,-,-"])
+def test_a_row_of_units_may_have_empty_cells(read, tmp_path, units):
+    read({})
+    names, rest = (path := tmp_path / "a.csv").read_text().split("\n", 1)
+    path.write_text(f"{names}\n{units}\n{rest}")
+    np.testing.assert_allclose(Files(str(path)).train.x, X)
+
+
+def test_the_work_on_a_header_grows_as_its_columns_do(monkeypatch):
+    key, calls = header.key, []
+    monkeypatch.setattr(header, "key", lambda name: calls.append(name) or key(name))
+    names = ",".join(f"t{step}" for step in range(500))
+    assert header.read_header([f"{names}\n", "1.5," * 499 + "2\n"]).width == 500
+    assert len(calls) < 10 * 500

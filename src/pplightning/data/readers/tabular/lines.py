@@ -115,7 +115,7 @@ def _units(lines: list[str], header: Header) -> bool:
     first, *below = ([cell.strip(' "\n') for cell in x.split(header.delimiter)] for x in lines[:2])
     pairs = zip(first, below[0] if below else [], strict=False)
     units = any(is_number(value) and cell.casefold() not in MISSING for cell, value in pairs)
-    return (units or set(first) == {"-"}) and not any(map(is_number, first))
+    return (units or set(first) - {""} == {"-"}) and not any(map(is_number, first))
 
 
 def _records(lines: list[str], numbers: np.ndarray, delimiter: str) -> tuple[list[str], np.ndarray]:
