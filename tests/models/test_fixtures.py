@@ -1,4 +1,4 @@
-"""What was stored in format 1 opens and predicts as it did. Never regenerate these files."""
+"""What was stored in each format opens and predicts as it did. Never regenerate these files."""
 
 import shutil
 
@@ -10,9 +10,10 @@ import yaml
 import pplightning
 from pplightning.models import storage
 from pplightning.runs.job import stored_config
-from tests.commands import ROOT, resume, rows
+from tests.commands import ROOT, assert_same_weights, checkpoint, resume, rows
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
+FORMAT_2 = ROOT / "tests/fixtures/format_2"
 
 
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.ckpt")), ids=lambda path: path.stem)
@@ -52,6 +53,21 @@ def test_a_stored_run_resumes(tmp_path):
     run = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
     resume(run, "trainer.max_epochs=2").succeeds()
     assert [row["epoch"] for row in rows(run / "history.csv")] == ["1", "2"]
+
+
+def test_a_stored_run_of_two_stages_opens_and_resumes(tmp_path):
+    run = shutil.copytree(stored := FORMAT_2 / "run", tmp_path / "run")
+    with np.load(FORMAT_2 / "run.npz") as expected:
+        found = pplightning.load(run).predict_proba(expected["x"])
+        codes = pplightning.load(run / "vae").encode(expected["x"])
+        np.testing.assert_allclose(found, expected["probabilities"], atol=1e-4)
+        np.testing.assert_allclose(codes, expected["codes"], atol=1e-4)
+    assert "Already finished" in resume(run).succeeds()
+    resume(run, "trainer.max_epochs=2").succeeds()
+    first, second = rows(run / "history.csv")
+    assert [first] == rows(stored / "history.csv") and second["epoch"] == "2"
+    assert checkpoint(run)["global_step"] == 2 * checkpoint(stored)["global_step"]
+    assert_same_weights(run / "vae", stored / "vae")
 
 
 def test_stored_image_experts_still_read_their_own_examples():
