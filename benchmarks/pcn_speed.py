@@ -13,6 +13,7 @@ import time
 import warnings
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning import Callback, Trainer
@@ -22,6 +23,9 @@ from torch import nn
 import pplightning
 from pplightning.runs.hardware import keep_freed_memory
 
+BARE = {"accelerator": "cpu", "logger": False} | dict.fromkeys(
+    ("enable_progress_bar", "enable_model_summary", "enable_checkpointing"), False
+)
 # PCX's own networks and settings.
 CASES = {
     "VGG5, 7 steps": {"shape": [3, 32, 32], "sizes": [128, 256, 512, 512], "repeats": 2}
@@ -57,34 +61,33 @@ def ours(case: dict, precision: str) -> float:
         network(case["shape"], case["sizes"]), "pc", case["steps"], **settings
     )
     batch = torch.rand(case["batch"], *case["shape"]), torch.randint(10, (case["batch"],))
-    quiet = dict.fromkeys(("enable_progress_bar", "enable_model_summary", "logger"), False)
     clock, steps = Clock(), case["repeats"] + 1
-    trainer = Trainer(
-        accelerator="cpu",
-        precision=precision,
-        max_steps=steps,
-        callbacks=clock,
-        enable_checkpointing=False,
-        **quiet,
-    )
+    trainer = Trainer(precision=precision, max_steps=steps, callbacks=clock, **BARE)
     trainer.fit(module, torch.utils.data.DataLoader([batch] * steps, batch_size=None))
     return statistics.median(end - start for start, end in pairwise(clock.ends))
 
 
-def theirs(case: dict, python: str) -> float:
-    command = [python, str(Path(__file__).with_name("pcx_step.py")), json.dumps(case)]
+def in_pcx(python: str, function: str, **arguments: object) -> Any:
+    """Call a function of pcx_peer.py."""
+    command = [python, Path(__file__).with_name("pcx_peer.py"), function, json.dumps(arguments)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def main(python: str) -> None:
+def on_one_core() -> None:
+    """For this process and those that it starts."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
     keep_freed_memory()  # as train.py does
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
+
+
+def main(python: str) -> None:
+    on_one_core()
     rows = []
     for name, case in CASES.items():
-        peer, times = theirs(case, python), [ours(case, p) for p in ("32-true", "bf16-mixed")]
+        peer = in_pcx(python, "step_seconds", **case)
+        times = [ours(case, p) for p in ("32-true", "bf16-mixed")]
         rows.append([name, brief(peer), *(f"{brief(t)} ({peer / t:.2g}×)" for t in times)])
     publish(
         "pcn speed", ["A step on 128 samples", "PCX, float32", "Ours, float32", "Ours, bf16"], rows
