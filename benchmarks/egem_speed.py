@@ -3,7 +3,9 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from plain import Expert, at_its_best, expert_errors, unstacked
 from torch import Tensor
 
 import pplightning
-from pplightning.data.characters import CharacterTrajectories
+from pplightning.data.split import Split
 from pplightning.runs.hardware import keep_freed_memory
 
 PAPER_TRAINING_STEPS, TIMED_TRAINING_STEPS = 40_000, 2_000
@@ -29,59 +31,58 @@ def plain_training(exemplars: Tensor) -> None:
         optimizer.step()
 
 
-def train(folder: Path) -> Path:
+def train(folder: Path, experiment: str = "egem_characters") -> Path:
     run = Path(tempfile.mkdtemp(dir=folder))
-    settings = ["experiment=egem_characters", "score=[]", "report=false", f"hydra.run.dir={run}"]
+    settings = [f"experiment={experiment}", "score=[]", "report=false", f"hydra.run.dir={run}"]
     subprocess.run([sys.executable, ROOT / "train.py", *settings], check=True, capture_output=True)
     return run
 
 
-def main(folder: Path) -> None:
-    model = pplightning.load(train(folder))
-    experts, test = (
-        unstacked(model.generator.lstm, *model.inputs.shape),
-        CharacterTrajectories().test,
-    )
+def row(work: str, ours: float, theirs: float, same: str = "") -> list[str]:
+    return [work, brief(ours), brief(theirs), f"{theirs / ours:.1f}×", same]
+
+
+def predicting(models: dict[str, Any], test: Split) -> list[list[str]]:
+    """A row for each model. They have the same experts, so one plain inference serves them all."""
     x = test[np.random.default_rng(0).permutation(len(test))[:512]].x
-    prepared = model.inputs.observe(x).values
-    model.predict(x[:32])
-    found, batched = {}, at_its_best(experts, prepared)
-    with_bank = model.using(yaml.safe_load((ROOT / "conf/inference/egem_bank.yaml").read_text()))
+    first, *_ = models.values()
+    experts = unstacked(first.generator.lstm, *first.inputs.shape)
+    batched = at_its_best(experts, torch.cat([chunk.values for chunk in first.observe(x)]))
+    found = {name: model.predict(x) for name, model in models.items()}
+    theirs, *ours = medians(
+        lambda: found.update(plain=first.classes[batched()]),
+        *(partial(model.predict, x) for model in models.values()),
+        repeats=3,
+    )
+    return [
+        row(name, seconds, theirs, f"{(found[name] == found['plain']).sum()} of {len(x)}")
+        for name, seconds in zip(models, ours, strict=True)
+    ]
 
-    def ours() -> None:
-        found["ours"] = model.predict(x)
 
-    def plain() -> None:
-        found["plain"] = model.classes[batched()]
+def main(folder: Path) -> None:
+    model, test = pplightning.load(train(folder)), pplightning.CharacterTrajectories().test
+    banked = model.using(yaml.safe_load((ROOT / "conf/inference/egem_bank.yaml").read_text()))
+    rows = predicting(
+        {"`predict`, 512 characters": model, "The same with `inference=egem_bank`": banked}, test
+    )
+    digits = pplightning.load(train(folder, "egem_mnist"))
+    rows += predicting({"`predict`, 512 digits": digits}, pplightning.MNIST().test)
 
-    def banked() -> None:
-        found["bank"] = with_bank.predict(x)
-
-    banked()
-    fast, slow, fastest = medians(ours, plain, banked, repeats=3)
-    one, loop = medians(
-        lambda: model.predict(x[:1]),
-        lambda: [expert_errors(expert, prepared[:1]) for expert in experts],
+    experts = unstacked(model.generator.lstm, *model.inputs.shape)
+    (observed,) = model.observe(one := test.x[:1])
+    alone = medians(
+        lambda: model.predict(one),
+        lambda: [expert_errors(expert, observed.values) for expert in experts],
         repeats=9,
     )
     fit, part = medians(
         lambda: train(folder), lambda: plain_training(model.exemplars[:, 0]), repeats=3
     )
     whole = part * len(experts) * PAPER_TRAINING_STEPS / TIMED_TRAINING_STEPS
-
-    def row(work: str, mine: float, theirs: float, key: str | None = None) -> list[str]:
-        same = f"{(found[key] == found['plain']).sum()} of 512" if key else ""
-        return [work, brief(mine), brief(theirs), f"{theirs / mine:.1f}×", same]
-
+    rows += [row("`predict`, one character", *alone), row("Training 20 experts", fit, whole)]
     publish(
-        "egem speed",
-        ["Work", "pplightning", "Plain PyTorch", "Ratio", "Same prediction"],
-        [
-            row("`predict`, 512 sequences", fast, slow, "ours"),
-            row("The same with `inference=egem_bank`", fastest, slow, "bank"),
-            row("`predict`, one sequence", one, loop),
-            row("Training 20 experts", fit, whole),
-        ],
+        "egem speed", ["Work", "pplightning", "Plain PyTorch", "Ratio", "Same prediction"], rows
     )
 
 
