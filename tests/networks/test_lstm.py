@@ -158,18 +158,9 @@ def test_experts_are_independent():
         return error.T, *torch.autograd.grad(error.sum(), model.weight)
 
     before = results()
-    model.reset(torch.tensor([False, True, False]))
+    model.weight.data[1] += 0.1
     for old, new in zip(before, results(), strict=True):
         assert [torch.equal(*pair) for pair in zip(old, new, strict=True)] == [True, False, True]
-
-
-def test_reset_draws_from_its_generator_only():
-    first, second = StackedLSTM(3, 4, 5, 2, 9), StackedLSTM(3, 4, 5, 2, 9)
-    state = torch.get_rng_state()
-    for model in (first, second):
-        model.reset(generator=torch.Generator().manual_seed(1))
-    assert torch.equal(first.weight, second.weight)
-    assert torch.equal(torch.get_rng_state(), state)
 
 
 @pytest.mark.parametrize("openmp", [True, False])

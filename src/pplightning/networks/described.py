@@ -17,7 +17,7 @@ from pplightning.networks.stacks import Residual, ScaledLinear, Stack, channels_
 from pplightning.registry import Spec, register
 
 _BY_AXES = ("Conv", "ConvTranspose", "MaxPool", "AvgPool", "AdaptiveMaxPool", "AdaptiveAvgPool")
-# These give the same output every time, and change nothing in themselves.
+# The layers that draw no random numbers and keep no running statistics.
 STEADY: frozenset[type[nn.Module]] = frozenset(
     {nn.Sequential, Residual, nn.Linear, ScaledLinear, nn.Identity, nn.Flatten, nn.Unflatten}
     | {nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.GELU, nn.SiLU, nn.Mish}
@@ -49,7 +49,7 @@ class DescribedStack(Stack):
 
 @register("own_stack")
 class OwnStack(Stack):
-    """Stands in a checkpoint for a network that has code of its own, in the class `layer`."""
+    """What a checkpoint holds in place of a network with a user's own class, named `layer`."""
 
     def __init__(self, layer: str) -> None:
         self.layer = layer
@@ -74,7 +74,7 @@ def describe(network: nn.Sequential) -> Spec:
 
 
 def _arguments(layer: type) -> list[str]:
-    """Those of a constructor. torch's layers keep each as an attribute of the same name."""
+    """The names of a layer's arguments. torch keeps each as an attribute of the same name."""
     named = inspect.signature(layer).parameters.values()
     names = (p.name for p in named if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
     return [name for name in names if name not in ("device", "dtype", "inplace")]

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +12,6 @@ from pplightning.errors import InputError, require_count
 from pplightning.networks.kinds import MAX_WEIGHTS, image_shape, linear
 from pplightning.registry import register
 
-Activation = Literal["gelu", "relu", "tanh"]
-_ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU, "tanh": nn.Tanh}
 _DEEPEST = 1024
 
 
@@ -47,15 +44,15 @@ class ScaledLinear(nn.Linear):
 
 @register("dense_stack")
 class DenseStack(Stack):
-    """An MLP, with `hidden` units in each hidden layer."""
+    """An MLP of GELUs, with `hidden` units in each hidden layer."""
 
-    def __init__(self, hidden: Sequence[int], activation: Activation = "gelu") -> None:
-        self.hidden, self.activation = hidden, _ACTIVATIONS[activation]
+    def __init__(self, hidden: Sequence[int]) -> None:
+        self.hidden = hidden
 
     def network(self, inputs: Sequence[int], outputs: Sequence[int]) -> nn.Sequential:
         layers: list[nn.Module] = [nn.Flatten()]
         for below, above in pairwise([math.prod(inputs), *self.hidden, math.prod(outputs)]):
-            layers += [linear(below, above, "the network's hidden"), self.activation()]
+            layers += [linear(below, above, "the network's hidden"), nn.GELU()]
         shaping = [nn.Unflatten(1, tuple(outputs))] * (len(outputs) > 1)
         return nn.Sequential(*layers[:-1], *shaping)
 
@@ -68,37 +65,38 @@ class MuPCStack(Stack):
     order 1, so they need a far higher rate than usual.
     """
 
-    def __init__(self, depth: int, width: int = 128, activation: Activation = "relu") -> None:
+    def __init__(self, depth: int, width: int = 128) -> None:
         require_count("The network's depth", depth, least=2)
         require_count("The network's width", width)
         if depth > _DEEPEST or depth * width**2 > MAX_WEIGHTS:
             raise InputError(
                 f"The network's depth is at most {_DEEPEST}, and depth × width² {MAX_WEIGHTS:,}."
             )
-        self.depth, self.width, self.activation = depth, width, _ACTIVATIONS[activation]
+        self.depth, self.width = depth, width
 
     def network(self, inputs: Sequence[int], outputs: Sequence[int]) -> nn.Sequential:
         size, width, scale = math.prod(inputs), self.width, (self.width * self.depth) ** -0.5
         return nn.Sequential(
             nn.Sequential(nn.Flatten(), ScaledLinear(size, width, size**-0.5)),
             *(
-                Residual(self.activation(), ScaledLinear(width, width, scale))
+                Residual(nn.ReLU(), ScaledLinear(width, width, scale))
                 for _ in range(self.depth - 2)
             ),
-            nn.Sequential(self.activation(), ScaledLinear(width, math.prod(outputs), 1 / width)),
+            nn.Sequential(nn.ReLU(), ScaledLinear(width, math.prod(outputs), 1 / width)),
         )
 
 
 @register("conv_stack")
 class ConvStack(Stack):
-    """Stages of 3 × 3 convolutions, and a linear layer. A stage's first halves the image."""
+    """Stages of 3 × 3 convolutions, and then a linear layer.
 
-    def __init__(
-        self, stages: Sequence[Sequence[int]], norm: bool = False, activation: Activation = "gelu"
-    ) -> None:
+    `stages` lists each convolution's filters. The first one of a stage is pooled to half the size.
+    """
+
+    def __init__(self, stages: Sequence[Sequence[int]], norm: bool = False) -> None:
         if not (stages and all(stages)):
             raise InputError("The network's stages list their filters, as in [[32],[64,64]].")
-        self.stages, self.norm, self.activation = stages, norm, _ACTIVATIONS[activation]
+        self.stages, self.norm = stages, norm
 
     def network(self, inputs: Sequence[int], outputs: Sequence[int]) -> nn.Sequential:
         (channels, height, width), blocks = image_shape(inputs), []
@@ -111,7 +109,7 @@ class ConvStack(Stack):
                     nn.Conv2d(channels, filters, 3, padding=1, bias=not self.norm),
                     *[nn.MaxPool2d(2, ceil_mode=True)] * (place == 0),
                     *[nn.BatchNorm2d(filters)] * self.norm,
-                    self.activation(),
+                    nn.GELU(),
                 )
                 blocks.append(block)
                 channels = filters

@@ -35,7 +35,7 @@ class StackedExperts(nn.Module, Generator):
         )
 
     def _which(self, state: State) -> Tensor | None:
-        """None while no expert has been pruned, since they are then in order."""
+        """Each hypothesis's expert, or None if all the experts are still there, in order."""
         return None if state.hypotheses.shape[1] == self.lstm.experts else state.hypotheses
 
     def generate(self, state: State, observed: Observation) -> Tensor:

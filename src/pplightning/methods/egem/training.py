@@ -17,6 +17,7 @@ from pplightning.training.batches import all_examples
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel
 
 _MOST_EXEMPLARS = 8
+# The default in Python. conf/inference/egem.yaml is the same rule, for commands to change.
 _PAPERS_RULE: Spec = {
     "steps": 50,
     "start": {"part": "guess"},
@@ -113,7 +114,7 @@ class LSTMExperts(TrainedModel):
         return Losses({"loss": errors.sum() / (shots * math.prod(targets.shape[2:]))})
 
     def _inferred(self, x: Tensor) -> Losses:
-        if not len(x):  # a rank's part of the last batch
+        if not len(x):  # with several devices, one may get nothing of the last batch
             return Losses({"loss": x.sum()})
         with self.predictor.evaluating():
             readout = self.predictor.read(Observation(x), unknown=False)

@@ -54,7 +54,7 @@ def _built(name: str, network: Any, spec: Spec, unshaped: bool) -> nn.Sequential
 
 
 def _reading(given: Spec, depth: int) -> Spec:
-    """A whole inference, from one that may give a single `update` for every level."""
+    """Fill in the defaults of `inference`, where one `update` may stand for every level's."""
     given = dict(given)
     update = given.pop("update", _UPDATE)
     names = ["state_1", *(f"error_{number}" for number in range(2, depth + 1))]

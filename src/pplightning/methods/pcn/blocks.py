@@ -48,10 +48,10 @@ def shapes_through(blocks: Sequence[nn.Module], x: Tensor, name: str) -> list[tu
 
 
 class Replay:
-    """A block as it is for one batch: (sample, 1, …) → (sample, 1, …).
+    """Calls a block repeatedly during one batch: (sample, 1, …) → (sample, 1, …).
 
     Every call draws the same dropout, and only the first moves a norm's running statistics. The
-    first prediction is remembered, with its graph, and given again for the very same tensor.
+    first prediction is remembered with its graph, and is returned if the same tensor comes again.
     """
 
     output: Tensor  # the prediction that is remembered
@@ -62,11 +62,11 @@ class Replay:
         if self.varies:
             self.seed = int(torch.randint(2**62, ()))
             self.buffers = {name: value.clone() for name, value in block.named_buffers()}
-        self.first: Tensor | None = None  # the first output of all
+        self.first: Tensor | None = None  # the forward pass's output, which `forget` keeps
         self.forget()
 
     def forget(self) -> None:
-        """Remember the next prediction instead, as is due when the weights have changed."""
+        """Drop the remembered prediction. Call this when the weights have changed."""
         self.input: Tensor | None = None
         self.state: Tensor | None = None
 
@@ -81,12 +81,13 @@ class Replay:
         return output
 
     def start(self, x: Tensor) -> Tensor:
-        """A state that equals the prediction. `at_rest` knows it for as long as neither moves."""
+        """The state at the forward pass, which equals the prediction from `x`."""
         self.forget()
         self.state = self(x).detach().requires_grad_(torch.is_grad_enabled())
         return self.state
 
     def at_rest(self, x: Tensor, state: Tensor) -> bool:
+        """True if neither has moved since `start`, so that the block's error is still zero."""
         return x is self.input and state is self.state
 
     def _computed(self, x: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from pplightning.registry import Spec, build, construct, register
 __all__ = ["Bidirectional", "Upward", "described"]
 
 Network = nn.Sequential | Spec  # or the spec of a Stack
-_SHOWN = 8  # layers whose images are drawn
+_SHOWN = 8  # the most layers whose images are drawn
 
 
 def _network(given: Network, inputs: Sequence[int], outputs: Sequence[int]) -> nn.Sequential:
@@ -30,7 +30,7 @@ def _network(given: Network, inputs: Sequence[int], outputs: Sequence[int]) -> n
 
 
 class Layered(Classifier):
-    """What both kinds share. Until a first batch has shown it, the inputs' shape may be ()."""
+    """A classifier made of blocks. Its inputs' shape may be () until it has seen a batch."""
 
     network: nn.Sequential
     hierarchy: Hierarchy
@@ -46,7 +46,7 @@ class Layered(Classifier):
         return self.hierarchy.output.logits(self.network(x))
 
     def _spread(self) -> list[int]:
-        """The layers to draw."""
+        """The numbers of the layers to draw, evenly spread over the network."""
         depth = self.hierarchy.depth
         return sorted({1 + place * (depth - 1) // (_SHOWN - 1) for place in range(_SHOWN)})
 

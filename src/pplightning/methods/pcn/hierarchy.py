@@ -14,7 +14,7 @@ from pplightning.methods.pcn.layers import Down, FreeError, Loss, Up, numbered, 
 from pplightning.methods.pcn.outputs import OUTPUTS
 from pplightning.registry import register
 
-_DAMPING = 0.9  # at 1, filled-in values drift after some ten steps
+_DAMPING = 0.9  # scales filled-in values, which would otherwise drift after about ten steps
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Hierarchy:
                 self.downward(number, observed).forget()
 
     def level(self, number: int, state: State, observed: Observation) -> Tensor:
-        """s_l. Whatever the input lacks is filled in with the prediction from above."""
+        """The state s_l. In level 0, the input, missing values are predicted from above."""
         if (held := state.latents.get(f"state_{number}")) is not None:
             return held
         if number:
@@ -107,8 +107,8 @@ class Hierarchy:
         x = observed.once("input", lambda: observed.values[:, None])
         if observed.mask is None:
             return x
-        # The filling is taken as given, since following its gradient is far slower to settle. It
-        # feeds on itself, so it is damped, and kept within the range of the sample's own values.
+        # No gradient flows through the filled-in values, since inference would settle far more
+        # slowly. They affect their own next prediction, so they are damped and kept in range.
         axes, filling = tuple(range(2, x.ndim)), self.predicted_below(1, state, observed).detach()
         filling = _DAMPING * filling.clamp(x.amin(axes, keepdim=True), x.amax(axes, keepdim=True))
         return x.where(observed.mask[:, None], filling)
@@ -124,7 +124,7 @@ class Hierarchy:
         return levels
 
     def predicted_below(self, number: int, state: State, observed: Observation) -> Tensor:
-        """g_l(s_l)."""
+        """g_l(s_l): what level `number` predicts of the level below it."""
 
         def predicted() -> Tensor:
             if number < self.depth:
@@ -160,7 +160,7 @@ class Hierarchy:
         return {f"error_{n}": zero.expand(len(observed), 1, *self.shapes[n]) for n in levels}
 
     def states_of(self, errors: State, observed: Observation) -> State:
-        """The same point as `errors`, in states."""
+        """The states that these errors lead to: s_l = f_l(s_{l−1}) + ε_l."""
         self.forget(observed)
         x, latents = self.level(0, errors, observed), {}
         for number in range(1, self.depth):
@@ -180,16 +180,16 @@ class Hierarchy:
         return {f"down_{number}": Down(self, number) for number in range(1, len(self.down) + 1)}
 
     def terms(self, errors: bool = False, nudge: float = 1.0) -> dict[str, Term]:
-        """With the target clamped."""
+        """The terms for training, in which the target is clamped."""
         layer, last = FreeError if errors else Up, self.depth
         hidden = {f"up_{number}": layer(self, number) for number in range(1, last)}
         return {**self.downward_terms(), **hidden, f"up_{last}": Loss(self, nudge)}
 
     def reading_terms(self) -> dict[str, Term]:
-        """With the last level free, for the latents of `first_belief`.
+        """The terms for classifying, in which the last level is free. See `first_belief`.
 
         Moving the errors finds the same equilibrium as moving the states, in far fewer steps. The
-        first level keeps its state, so that a belief can outlast the input that caused it.
+        first level's latent is still its state, so that inference can go on under another input.
         """
         upper = {f"up_{number}": FreeError(self, number) for number in range(2, self.depth + 1)}
         return {**self.downward_terms(), "up_1": Up(self, 1), **upper}

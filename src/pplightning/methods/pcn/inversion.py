@@ -11,7 +11,7 @@ _STEPS, _RATE = 60, 0.05
 
 
 class _Pixels(Prior):
-    """From 0 to 1, and like their neighbours. It settles what the state leaves open."""
+    """Pixels are from 0 to 1 and resemble their neighbours. Many images give the same state."""
 
     def energy(self, value: Tensor) -> Tensor:
         down, across = (value.diff(dim=axis).abs().sum((2, 3, 4)) for axis in (3, 4))
@@ -31,9 +31,8 @@ class _SameState(Term):
     def energy(self, state: State, observed: Observation) -> Tensor:
         clamped = observed.once(self, lambda: self.blocks(observed.values).detach())
         error = clamped - self.blocks(state.latents["image"][:, 0])
-        return error.flatten(1).square().sum(1, keepdim=True) / clamped.square().sum().clamp(
-            min=1e-12
-        )
+        size = clamped.square().sum().clamp(min=1e-12)
+        return error.flatten(1).square().sum(1, keepdim=True) / size
 
 
 def inverted(blocks: Sequence[nn.Module], observed: Observation) -> Tensor:

@@ -1,4 +1,4 @@
-"""How much of a rule is inference, and how much is backprop by another name."""
+"""How near inference comes to equilibrium, and how near a rule's update is to backprop's."""
 
 from collections.abc import Iterable
 

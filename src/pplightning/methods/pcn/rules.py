@@ -34,7 +34,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Settled:
-    """The weights' gradient is that of `objective` at `state`, over the loss's weight in it."""
+    """Where inference ended. The weights' gradient is that of `objective` there, over `nudge`."""
 
     objective: FreeEnergy
     state: State
@@ -44,13 +44,13 @@ class Settled:
 class Rule(ABC):
     """Subclass it, register it, and name it as `rule`. It must begin at the forward pass."""
 
-    errors = False  # whether it reaches all layers at once, through their errors
+    errors = False  # true if inference moves the errors, and not the states
     both_ways = False  # whether it can train downward blocks too
-    state_rate = 0.02  # to start with, unless one is given
-    most_rise = 0.25  # of the energy, as a share of it, before inference counts as diverged
+    state_rate = 0.02  # the rate that inference starts at, unless the user gives one
+    most_rise = 0.25  # inference has diverged if it raises the energy by this share
 
     def weight_steps(self, steps: int) -> int:
-        """How many it takes on a batch. They share the optimizer's rate."""
+        """How often the weights move in one batch. The optimizer's rate is divided by this."""
         return 1
 
     @abstractmethod
@@ -74,7 +74,7 @@ class IncrementalPC(Rule):
     """The weights take a step after each step of the states (Salvatori et al. 2024)."""
 
     both_ways = True
-    state_rate = 0.2  # slower states would feel little but the weights' own changes
+    state_rate = 0.2  # at less, the errors would come mostly from the weights' own changes
     most_rise = 30.0  # those changes raise the energy too
 
     def weight_steps(self, steps: int) -> int:
@@ -94,7 +94,7 @@ class IncrementalPC(Rule):
 class Nudging(Rule):
     """The output u is pulled only to u + β (y − u), and the gradient is divided by β.
 
-    u is the output as it now is, so this weighs the loss by β. β may be negative. The `centred`
+    u is the current output, so this multiplies the loss by β, which may be negative. The `centred`
     form averages β and −β, which cancels the leading difference from backprop.
     """
 

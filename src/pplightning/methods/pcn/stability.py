@@ -4,8 +4,8 @@ import math
 
 from torch import Tensor
 
-_LEAST_ENERGY = 0.1  # nats; a share of less would be mostly rounding
-_RECENT = 10  # batches
+_LEAST_ENERGY = 0.1  # nats; relative to a lower energy, a rise would be mostly rounding
+_RECENT = 10  # the number of batches that the rise is averaged over
 
 
 class Stability:
@@ -22,7 +22,10 @@ class Stability:
         self.diverged: Tensor | bool = False
 
     def note(self, began: Tensor, ended: Tensor, nudge: float) -> None:
-        """Both energies are over `nudge`. One that began as NaN is no fault of inference."""
+        """Record a batch's energy before and after inference, both divided by `nudge`.
+
+        If it was NaN before, the weights are at fault, and inference does not count as diverged.
+        """
         rise = ((ended - began) * math.copysign(1, nudge) / (began + _LEAST_ENERGY)).clamp(min=0)
         self.recent = self.recent + (rise - self.recent) / _RECENT
         self.warned = rise > self.most_rise / _RECENT

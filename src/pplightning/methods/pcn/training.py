@@ -23,7 +23,9 @@ from pplightning.methods.pcn.stability import Stability
 from pplightning.registry import Spec, build, register
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel
 
-_BACK_OFF, _MOST_BACKING = 0.7, 100  # of a state rate that was not given
+# Unless the user gave the state rate, it is multiplied by the first after each batch in which
+# inference raised the energy. It never falls by more than the second factor in all.
+_BACK_OFF, _MOST_BACKING = 0.7, 100
 
 
 @register("predictive_coding")
@@ -168,7 +170,7 @@ class PredictiveCoding(TrainedModel):
 
     @staticmethod
     def _downward_energy(lesson: Lesson) -> Tensor | float:
-        """At the forward pass. Inference's first step uses the same predictions."""
+        """The downward terms' energy at the forward pass. Inference reuses their predictions."""
         hierarchy = lesson.hierarchy
         if not hierarchy.down:
             return 0.0
@@ -221,7 +223,7 @@ class PredictiveCoding(TrainedModel):
         super()._require_finite(name, value)
 
     def _require_stable(self) -> None:
-        """Reading the flag waits for the device, so it is read only when a metric is."""
+        """This makes a GPU wait, so it is called only where a metric has to be read anyway."""
         if self._stability.diverged:
             raise InputError(
                 f"Inference diverged by step {self.global_step}: it raised the energy instead of "

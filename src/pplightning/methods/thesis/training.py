@@ -16,6 +16,7 @@ from pplightning.models.stored import Stored
 from pplightning.registry import Spec, register
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel, classification
 
+# The default in Python. conf/inference/thesis.yaml is the same rule, for commands to change.
 _THESIS_RULE: Spec = {
     "steps": 10,
     "start": {"part": "guess"},

@@ -12,9 +12,9 @@ from pplightning.inference import Generator, Likelihood, Observation, State
 from pplightning.models.readout import HeadReadout
 from pplightning.models.stored import Stored
 from pplightning.networks.convolutional import ConvDecoder
+from pplightning.networks.fusing import fusable
 from pplightning.networks.head import Head
 from pplightning.networks.kinds import Decoder, Features
-from pplightning.networks.lstm.autograd import fusable
 from pplightning.registry import Spec, build, register
 from pplightning.report.content import Picture
 
@@ -39,7 +39,7 @@ class Autoencoder(Stored, Generator):
         return mean, log_variance
 
     def guess(self, observed: Observation) -> State:
-        """The encoder's mean. It is shown each channel's average where nothing was observed."""
+        """The encoder's mean. Pixels that were not observed get their channel's average first."""
         return State.of(code=self.posterior(observed.filled())[0][:, None])
 
     def draws(self, count: int, random: torch.Generator) -> State:

@@ -10,10 +10,6 @@ from torch.autograd.function import once_differentiable
 from pplightning.networks.threads import available_threads
 
 
-def fusable(*tensors: Tensor) -> bool:
-    return all(x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 for x in tensors)
-
-
 class Fused(torch.autograd.Function):
     """The kernel's predictions or, given a target, its squared error.
 
@@ -80,7 +76,7 @@ def _run_kernel(
     linear: bool = False,
 ) -> list[Tensor]:
     """The `wanted` outputs of a kernel job, each with leading axes (samples, hypotheses)."""
-    from pplightning.networks.lstm import kernel
+    from pplightning.networks.lstm import kernel, schedule
 
     def flat(x: Tensor | None, *trailing: int) -> Any:
         if x is None:
@@ -100,7 +96,7 @@ def _run_kernel(
         for name, full in shapes.items()
     }
     if which is None:
-        expert, order = kernel.every_expert(samples, hypotheses)
+        expert, order = schedule.every_expert(samples, hypotheses)
     else:
         expert = flat(which)
         order = expert.argsort(kind="stable")
@@ -113,7 +109,7 @@ def _run_kernel(
         linear=linear,
         **outputs,
     )
-    kernel.run(job, order, shape[1], available_threads())
+    schedule.run(job, order, shape[1], available_threads())
     trailing = {"prediction": shape, "error": ()}
     return [
         torch.from_numpy(outputs[name].reshape(samples, hypotheses, *trailing.get(name, (-1,))))

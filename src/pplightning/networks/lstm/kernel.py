@@ -11,7 +11,6 @@ A block's whole history stays in the cache between its forward and backward pass
 import math
 import os
 from functools import lru_cache
-from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,13 +27,8 @@ from pplightning.networks.lanes import (
     store,
     tanh,
 )
-from pplightning.networks.threads import run_on_threads
 
 Indices = NDArray[np.int64]
-
-# Multiply-adds of the forward pass, about half a millisecond's work, that repay waking threads.
-_PARALLEL_WORK = 10_000_000
-_TASKS_PER_THREAD = 4
 
 
 class Job(NamedTuple):
@@ -248,7 +242,7 @@ def _write_outputs(job: Job, block: _Block, slots: Indices) -> None:
 
 
 @compiled
-def _run_blocks(job: Job, block: _Block, order: Indices) -> None:
+def run_blocks(job: Job, block: _Block, order: Indices) -> None:
     """Run the slots in `order`. A block of one expert reads its weights in place, as scalars."""
     for lane in range(LANES):
         block.loaded[0, lane] = block.loaded[1, lane] = -1
@@ -271,7 +265,7 @@ def _run_blocks(job: Job, block: _Block, order: Indices) -> None:
 
 
 @lru_cache(maxsize=4 + (os.cpu_count() or 1))
-def _block(thread: int, units: int, code: int, channels: int, steps: int) -> _Block:
+def working_memory(thread: int, units: int, code: int, channels: int, steps: int) -> _Block:
     """A thread's working memory, aligned to cache lines and kept to spare it page faults."""
 
     def lanes(*shape: int) -> Floats:
@@ -293,34 +287,3 @@ def _block(thread: int, units: int, code: int, channels: int, steps: int) -> _Bl
         error=lanes(1),
         loaded=np.zeros((2, LANES), np.int64),
     )
-
-
-@lru_cache(maxsize=8)
-def every_expert(samples: int, experts: int) -> tuple[Indices, Indices]:
-    """Each slot's expert, and the best order for the slots, when all samples have all experts.
-
-    `LANES` samples go through one expert after another, so that their targets are loaded once.
-    """
-    slots = np.arange(samples * experts)
-    return slots % experts, np.lexsort((slots % experts, slots // (experts * LANES)))
-
-
-def run(job: Job, order: Indices, steps: int, threads: int) -> None:
-    """Fill the job's outputs, on at most `threads` threads.
-
-    The slots run in this `order`. Within each block of it, they must be sorted by expert.
-    """
-    (slots, code), (_, rows, columns) = job.code.shape, job.weights.shape
-    units = rows - 1 - code
-    sizes = units, code, columns - 4 * units, steps
-    if threads == 1 or slots * steps * units * columns < _PARALLEL_WORK:
-        _run_blocks(job, _block(get_ident(), *sizes), order)
-        return
-    size = LANES * math.ceil(slots / (LANES * threads * _TASKS_PER_THREAD))
-    starts = iter(range(0, slots, size))
-
-    def work() -> None:
-        for start in starts:
-            _run_blocks(job, _block(get_ident(), *sizes), order[start : start + size])
-
-    run_on_threads(work, threads)

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pplightning.networks.lstm.autograd import Fused, fusable
+from pplightning.networks.fusing import fusable
+from pplightning.networks.lstm.autograd import Fused
 
 _WIDEST = 512  # units in one block-diagonal LSTM, whose cost grows with their square
 
@@ -32,29 +33,24 @@ class StackedLSTM(nn.Module):
             )
         self.experts, self.code, self.units = experts, code, units
         self.channels, self.steps = channels, steps
-        self.weight = nn.Parameter(torch.empty(experts, units + 1 + code, 4 * units + channels))
-        self.reset()
+        self.weight = nn.Parameter(self._initial_weight())
 
-    @torch.no_grad()
-    def reset(self, mask: Tensor | None = None, generator: torch.Generator | None = None) -> None:
-        """Draw new weights for the experts where `mask`, (experts,), is true; by default all.
+    def _initial_weight(self) -> Tensor:
+        """Random weights under which the code, which is seen once, lasts the whole sequence.
 
-        The code is seen once and must last the whole sequence. So it enters through large weights
-        and opens the input gates, which are otherwise nearly shut, and the cells start with
-        memories of up to a quarter of it (the chrono initialisation of Tallec and Ollivier).
+        It enters through large weights and opens the input gates, which are otherwise nearly shut.
+        The cells remember up to a quarter of the sequence (Tallec and Ollivier's chrono method).
         """
-        units, device = self.units, generator.device if generator else "cpu"
-        fresh = torch.empty(self.weight.shape, device=device)
-        fresh.uniform_(-(units**-0.5), units**-0.5, generator=generator)
-        memory = torch.empty(self.experts, units, device=device)
-        memory.uniform_(1, max(1, self.steps / 4), generator=generator)
+        units = self.units
+        fresh = torch.empty(self.experts, units + 1 + self.code, 4 * units + self.channels)
+        fresh.uniform_(-(units**-0.5), units**-0.5)
+        memory = torch.empty(self.experts, units).uniform_(1, max(1, self.steps / 4))
         bias, from_code = fresh[:, units], fresh[:, units + 1 :]
         bias[:, :units], bias[:, units : 2 * units] = -memory.log(), memory.log()
         from_code *= 2
         from_code[..., :units] += 3
         from_code[..., 4 * units :] = 0
-        chosen = slice(None) if mask is None else mask.to(self.weight.device)
-        self.weight[chosen] = fresh.to(self.weight)[chosen]
+        return fresh
 
     def forward(self, code: Tensor, which: Tensor | None = None) -> Tensor:
         """(samples, hypotheses, code) → (samples, hypotheses, channels, steps).
@@ -119,7 +115,7 @@ class StackedLSTM(nn.Module):
                 f"hypotheses), got {tuple(code.shape)} and {tuple(which.shape)}."
             )
         elif which.dtype != torch.long or (
-            which.is_cpu and ((which < 0) | (which >= self.experts)).any()  # a GPU would wait
+            which.is_cpu and ((which < 0) | (which >= self.experts)).any()  # on a GPU, this syncs
         ):
             raise ValueError(f"which must hold long integers from 0 to {self.experts - 1}.")
 
