@@ -8,6 +8,7 @@ import torch
 import pplightning as pp
 from pplightning.inference import Observation, State
 from pplightning.networks.convolutional import ConvDecoder
+from pplightning.networks.decoding import pairs
 from pplightning.networks.decoding.autograd import FusedDecoder
 from tests.networks.test_lstm import two_threads  # noqa: F401
 
@@ -35,7 +36,7 @@ def fused(decoder, code, target, mask=None):
     "sizes",
     [((1, 28, 28), 128, 2, 1), ((3, 9, 14), 33, 3, 4), ((5, 7, 2), 1, 9, 1), ((1, 1, 1), 2, 1, 2)],
 )
-def test_error_and_gradient_match_the_decoder(sizes, masked):
+def test_error_and_gradient_match_the_decoder(sizes, masked, monkeypatch):
     decoder, code, target = problem(*sizes)
     mask, exact = torch.rand_like(target) < 0.7, copy.deepcopy(decoder).double()
 
@@ -43,9 +44,13 @@ def test_error_and_gradient_match_the_decoder(sizes, masked):
         squares = (exact(z.flatten(0, 1)).unflatten(0, z.shape[:2]) - target[:, None]).square()
         return (squares * mask[:, None] if masked else squares).sum((2, 3, 4))
 
-    found = fused(decoder, code, target, mask if masked else None)
     expected = with_gradient(errors, code.double())
-    torch.testing.assert_close(found.double(), expected, atol=2e-6, rtol=1e-5)
+    usual = fused(decoder, code, target, mask if masked else None)
+    monkeypatch.setattr(pairs, "native", lambda: False)
+    in_float32 = fused(decoder, code, target, mask if masked else None)
+    torch.testing.assert_close(in_float32.double(), expected, atol=2e-6, rtol=1e-5)
+    assert torch.equal(usual[..., 0], in_float32[..., 0])
+    assert (usual - expected)[..., 1:].norm() <= 0.02 * expected[..., 1:].norm()
 
 
 def test_a_sample_depends_neither_on_its_batch_nor_on_threads(two_threads):  # noqa: F811

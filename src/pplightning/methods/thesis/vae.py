@@ -52,13 +52,17 @@ class Autoencoder(Stored, Generator):
         return self.decoder(code.flatten(0, 1)).unflatten(0, code.shape[:2])
 
     def squared_error(self, state: State, observed: Observation) -> Tensor:
-        """The thesis's own decoder, once it is frozen, has a CPU kernel for this."""
+        """The thesis's own decoder, once it is frozen, has a CPU kernel for this.
+
+        The kernel needs the registers of AVX-512 to be quicker than torch.
+        """
         code, decoder, x = state.latents["code"], self.decoder, observed.values
         fixed = [x, *decoder.parameters()]
         if (
             type(decoder) is not ConvDecoder
             or type(self).generate is not Autoencoder.generate
             or x.shape[1:] != decoder.shape
+            or torch.backends.cpu.get_cpu_capability() != "AVX512"
             or not fusable(code, *fixed)
             or any(tensor.requires_grad for tensor in fixed)
         ):

@@ -8,21 +8,24 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pplightning.networks.convolutional import ConvDecoder
-from pplightning.networks.decoding import kernel, layout
+from pplightning.networks.decoding import kernel, layout, pairs
 from pplightning.networks.kernels import Floats, aligned
 from pplightning.networks.lanes import LANES
 from pplightning.networks.threads import available_threads, run_on_threads
 
 
 class FusedDecoder:
-    """A copy of a decoder's weights as they are now, laid out for the kernel."""
+    """A copy of a decoder's weights as they are now, laid out for the kernel.
+
+    Where the CPU has bfloat16, the gradient is computed in that, to within about half a percent.
+    """
 
     def __init__(self, decoder: ConvDecoder) -> None:
         linear, *convolutions = (
             (layer.weight.numpy(force=True), layer.bias.numpy(force=True))
             for layer in (decoder.linear, *decoder.convolutions[::2])
         )
-        self.plan = layout.plan(decoder.shape, linear, convolutions)
+        self.plan = layout.plan(decoder.shape, linear, convolutions, pairs.native())
         self._spare_memory: list[Floats] = []
 
     def squared_error(self, code: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pplightning.networks.decoding.pairs import dot, paired
 from pplightning.networks.kernels import Floats, compiled, inlined
 from pplightning.networks.lanes import LANES, fma, load, sigmoid, splat, store, where_above
 
@@ -19,7 +20,8 @@ Offsets = NDArray[np.uint64]  # unsigned, so that Numba does not test them for n
 
 WIDTH = 2 * LANES  # channels that are computed together
 TILE = 8  # pixels that are computed together
-PLAIN, RELU, THROUGH_RELU = range(3)  # what becomes of a product's sums
+# What becomes of a product's sums. The last two are gradients that go back through a ReLU.
+PLAIN, RELU, THROUGH_RELU, THROUGH_RELU_PAIRED = range(4)
 
 
 class Product(NamedTuple):
@@ -34,6 +36,7 @@ class Product(NamedTuple):
     weights: Floats  # (blocks, inputs × 2, LANES)
     bias: Floats  # (blocks, 2, LANES)
     ending: int
+    pairs: bool  # whether what it reads, and its weights, are pairs of bfloat16
 
 
 class Plan(NamedTuple):
@@ -62,25 +65,26 @@ class Job(NamedTuple):
 
 
 @inlined
-def _added(sums: Any, value: float, weights: Any) -> Any:
+def _added(sums: Any, value: float, weights: Any, pairs: bool) -> Any:
+    if pairs:
+        return dot(splat(value), weights[0], sums[0]), dot(splat(value), weights[1], sums[1])
     return fma(splat(value), weights[0], sums[0]), fma(splat(value), weights[1], sums[1])
 
 
 @inlined
 def _finish(rows: Floats, row: int, sums: Any, ending: int) -> None:
-    zero = splat(0)
-    for half in range(2):
-        value = sums[half]
-        if ending == RELU:
-            value = where_above(zero, value, zero, value)  # in this order, a NaN stays a NaN
-        elif ending == THROUGH_RELU:
-            value = where_above(load(rows, row + half), zero, value, zero)
-        store(rows, row + half, value)
+    zero, (low, high) = splat(0), sums
+    if ending == RELU:  # compared in this order, a NaN stays a NaN
+        low, high = where_above(zero, low, zero, low), where_above(zero, high, zero, high)
+    elif ending != PLAIN:
+        low = where_above(load(rows, row), zero, low, zero)
+        high = where_above(load(rows, row + 1), zero, high, zero)
+    store(rows, row, paired(low, high) if ending == THROUGH_RELU_PAIRED else low)
+    store(rows, row + 1, high)
 
 
-@compiled
-def _multiply(product: Product, memory: Floats, rows: Floats, pixels: int) -> None:
-    """Compute the first `pixels`. `rows` is the same `memory`, as (rows, LANES)."""
+@inlined
+def _tiles(product: Product, memory: Floats, rows: Floats, pixels: int, pairs: bool) -> None:
     for block in range(len(product.weights)):
         weights, bias = product.weights[block], product.bias[block]
         for first in range(0, pixels, TILE):
@@ -88,20 +92,29 @@ def _multiply(product: Product, memory: Floats, rows: Floats, pixels: int) -> No
             a = b = c = d = e = f = g = h = load(bias, 0), load(bias, 1)
             at = product.sources[first:]
             for k in range(len(product.reach)):
-                pair, step = (load(weights, 2 * k), load(weights, 2 * k + 1)), product.reach[k]
-                a = _added(a, memory[at[0] + step], pair)
-                b = _added(b, memory[at[1] + step], pair)
-                c = _added(c, memory[at[2] + step], pair)
-                d = _added(d, memory[at[3] + step], pair)
-                e = _added(e, memory[at[4] + step], pair)
-                f = _added(f, memory[at[5] + step], pair)
-                g = _added(g, memory[at[6] + step], pair)
-                h = _added(h, memory[at[7] + step], pair)
+                row, step = (load(weights, 2 * k), load(weights, 2 * k + 1)), product.reach[k]
+                a = _added(a, memory[at[0] + step], row, pairs)
+                b = _added(b, memory[at[1] + step], row, pairs)
+                c = _added(c, memory[at[2] + step], row, pairs)
+                d = _added(d, memory[at[3] + step], row, pairs)
+                e = _added(e, memory[at[4] + step], row, pairs)
+                f = _added(f, memory[at[5] + step], row, pairs)
+                g = _added(g, memory[at[6] + step], row, pairs)
+                h = _added(h, memory[at[7] + step], row, pairs)
             tile = a, b, c, d, e, f, g, h
             for place in range(TILE):
                 if first + place < pixels:
-                    row = np.int64(product.targets[first + place]) // LANES + 2 * block
-                    _finish(rows, row, tile[place], product.ending)
+                    target = np.int64(product.targets[first + place]) // LANES + 2 * block
+                    _finish(rows, target, tile[place], product.ending)
+
+
+@compiled
+def _multiply(product: Product, memory: Floats, rows: Floats, pixels: int) -> None:
+    """Compute the first `pixels`. `rows` is the same `memory`, as (rows, LANES)."""
+    if product.pairs:  # a constant argument gives each case a loop of its own
+        _tiles(product, memory, rows, pixels, True)
+    else:
+        _tiles(product, memory, rows, pixels, False)
 
 
 @compiled

@@ -19,12 +19,14 @@ from pplightning.networks.decoding.kernel import (
     PLAIN,
     RELU,
     THROUGH_RELU,
+    THROUGH_RELU_PAIRED,
     TILE,
     WIDTH,
     Offsets,
     Plan,
     Product,
 )
+from pplightning.networks.decoding.pairs import paired_rows
 from pplightning.networks.kernels import Floats, aligned
 from pplightning.networks.lanes import LANES
 
@@ -51,8 +53,11 @@ class _Memory:
         return self.rows((height + 2) * (width + 2), channels).reshape(height + 2, width + 2)
 
 
-def plan(shape: tuple[int, ...], linear: Layer, convolutions: list[Layer]) -> Plan:
-    """For a decoder that draws images of `shape`, (channels, height, width)."""
+def plan(shape: tuple[int, ...], linear: Layer, convolutions: list[Layer], pairs: bool) -> Plan:
+    """For a decoder that draws images of `shape`, (channels, height, width).
+
+    With `pairs`, the gradients to the feature maps are in bfloat16. The error is always in float32.
+    """
     (channels, *image), memory = shape, _Memory()
     height, width = (math.ceil(side / 4) for side in image)
     memory.rows(1, math.prod(shape))  # the image
@@ -60,17 +65,17 @@ def plan(shape: tuple[int, ...], linear: Layer, convolutions: list[Layer]) -> Pl
         memory.feature_map(height << level, width << level, len(filters))
         for level, (filters, _) in enumerate(convolutions)
     ]
-    up, down = [], []
+    up, down, ending = [], [], THROUGH_RELU_PAIRED if pairs else THROUGH_RELU
     for (filters, bias), below, above in zip(convolutions, maps, maps[1:], strict=False):
         up += _doubling(filters, bias, below, above)
-        down.append(_gradient(filters, below, above, stride=2))
+        down.append(_gradient(filters, below, above, 2, ending, pairs))
 
     filters, bias = convolutions[-1]
     shares = memory.feature_map(4 * height, 4 * width, _whole(9 * channels, WIDTH))
     slopes = memory.feature_map(4 * height, 4 * width, channels)
     by_share = filters.transpose(0, 2, 3, 1).reshape(len(filters), -1)
     up.append(_product(_inside(maps[-1]), _inside(shares), [0], by_share, PLAIN))
-    down.append(_gradient(filters, maps[-1], slopes, stride=1))
+    down.append(_gradient(filters, maps[-1], slopes, 1, ending, pairs=False))
     # A pixel's top left neighbour reaches it through the bottom right of the filter.
     neighbours = (shares[:3, :3] - shares[0, 0]).ravel() + channels * np.arange(9)[::-1]
     each_channel, cropped = np.arange(channels)[:, None, None], np.s_[: image[0], : image[1]]
@@ -83,7 +88,7 @@ def plan(shape: tuple[int, ...], linear: Layer, convolutions: list[Layer]) -> Pl
         linear=_product(codes, first_maps, [0], matrix.T, RELU, matrix_bias),
         up=tuple(up),
         down=tuple(down[::-1]),
-        linear_back=_product(first_maps, code_gradients, [0], matrix, PLAIN),
+        linear_back=_product(first_maps, code_gradients, [0], matrix, PLAIN, pairs=pairs),
         first_map=_offsets(
             _inside(maps[0])[..., None] + np.arange(0, len(convolutions[0][0]), LANES)
         ),
@@ -107,11 +112,13 @@ def _doubling(filters: Floats, bias: Floats, below: Places, above: Places) -> li
     return products
 
 
-def _gradient(filters: Floats, below: Places, above: Places, stride: int) -> Product:
+def _gradient(
+    filters: Floats, below: Places, above: Places, stride: int, ending: int, pairs: bool
+) -> Product:
     """From the gradient to a transposed convolution's output, back through the ReLU before it."""
     weights = filters.transpose(2, 3, 1, 0).reshape(-1, len(filters))
     corners, steps = above[:-2:stride, :-2:stride], (above[:3, :3] - above[0, 0]).ravel()
-    return _product(corners, _inside(below), steps, weights, THROUGH_RELU)
+    return _product(corners, _inside(below), steps, weights, ending, pairs=pairs)
 
 
 def _product(
@@ -121,11 +128,15 @@ def _product(
     weights: Floats,
     ending: int,
     bias: Floats | None = None,
+    pairs: bool = False,
 ) -> Product:
     """A pixel reads a run of channels at each of the `steps` from its source.
 
     `weights` are (steps × channels read, channels written).
     """
+    reach = np.add.outer(steps, np.arange(len(weights) // len(steps)))
+    if pairs:  # they fill the first half of each block of channels
+        reach, weights = reach.reshape(-1, WIDTH)[:, :LANES], paired_rows(weights)
     inputs, outputs = weights.shape
     table = np.zeros((inputs + 1, _whole(outputs, WIDTH)), np.float32)
     table[:-1, :outputs], table[-1, :outputs] = weights, 0 if bias is None else bias
@@ -135,10 +146,11 @@ def _product(
     return Product(
         sources=_offsets(np.resize(sources, _whole(sources.size, TILE))),
         targets=_offsets(targets),
-        reach=_offsets(np.add.outer(steps, np.arange(inputs // len(steps)))),
+        reach=_offsets(reach),
         weights=packed.reshape(len(blocks), -1, LANES),
         bias=blocks[:, -1].reshape(-1, 2, LANES).copy(),
         ending=ending,
+        pairs=pairs,
     )
 
 
