@@ -23,6 +23,27 @@ class _BatchNorm(nn.BatchNorm2d):
         return functional.batch_norm(maps, *statistics, self.weight, self.bias, eps=self.eps)
 
 
+class _Convolution(nn.Conv2d):
+    """3 × 3, with padding. On maps of up to 2 × 2, it skips weights that meet only padding."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        height, width = maps.shape[2:]
+        if max(height, width) > 2:
+            return super().forward(maps)
+        weight = self.weight.permute(0, 2, 3, 1)
+        if torch.is_autocast_enabled(maps.device.type):  # once, and not for each window
+            weight = weight.to(torch.get_autocast_dtype(maps.device.type))
+        windows = [
+            weight[:, 1 - row : 1 - row + height, 1 - column : 1 - column + width]
+            for row in range(height)
+            for column in range(width)
+        ]
+        found = functional.linear(
+            maps.permute(0, 2, 3, 1).flatten(1), torch.cat(windows).flatten(1)
+        )
+        return found.unflatten(1, (height, width, -1)).permute(0, 3, 1, 2)
+
+
 @register("vgg16")
 class VGG16(Features):
     """Thirteen 3 × 3 convolutions in five stages, each stage ending in 2 × 2 max pooling."""
@@ -33,7 +54,7 @@ class VGG16(Features):
         layers: list[nn.Module] = []
         for stage in _STAGES:
             for filters in stage:
-                convolution = nn.Conv2d(channels, filters, 3, padding=1, bias=False)
+                convolution = _Convolution(channels, filters, 3, padding=1, bias=False)
                 if layers:
                     # Starting as the identity lets so deep a stack learn in a few epochs.
                     nn.init.dirac_(convolution.weight[:channels])

@@ -30,9 +30,10 @@ class Optimizer:
     betas: tuple[float, float] = (0.9, 0.99)
     clip: float | None = None  # the gradient's largest norm
     muon: float = 0.0
+    bias_factor: float = 1.0  # times the rate, for biases and batch norms
 
     def __post_init__(self) -> None:
-        for name in ("rate", "weight_decay", "warmup", "muon"):
+        for name in ("rate", "weight_decay", "warmup", "muon", "bias_factor"):
             if not (isinstance(value := getattr(self, name), int | float) and value >= 0):
                 raise InputError(f"The optimizer's {name} must be 0 or more, not {value!r}.")
         if len(self.betas) != 2 or not all(0 <= beta < 1 for beta in self.betas):
@@ -58,6 +59,7 @@ class Optimizer:
             {"params": [p for p in rest if p.ndim > 1], "weight_decay": self.weight_decay},
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
+        groups[1]["lr"] = self.rate * self.bias_factor
         first, second = self.betas
         if not self.muon:
             return AdamW(groups, self.rate, (first, second))

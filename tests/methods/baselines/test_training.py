@@ -47,3 +47,13 @@ def test_vgg16_gives_its_head_as_many_features_of_a_shrunken_image():
 
 def test_only_vgg16_takes_scales(tmp_path):
     train(tmp_path / "run", *SUPERVISED, *QUIET, "+model.scales=[0.5]").fails("model.scales=[1]")
+
+
+def test_adams_first_step_on_a_bias_is_larger_by_the_factor():
+    layer = torch.nn.Linear(2, 2)
+    before = [parameter.detach().clone() for parameter in layer.parameters()]
+    optimizer = Optimizer(rate=0.01, bias_factor=12).on(list(layer.parameters()), torch.float32)
+    layer(torch.ones(1, 2)).sum().backward()
+    optimizer.step()
+    for old, new, step in zip(before, layer.parameters(), (0.01, 0.12), strict=True):
+        torch.testing.assert_close(old - new, torch.full_like(old, step))
