@@ -89,7 +89,7 @@ def severities(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Figur
     grid = figure.subplots(len(panels) // 4 + 1, 4, sharey=True).ravel()
     for axes, (damage, models) in zip(grid, panels.items(), strict=False):
         lines = [axes.plot(list(s), list(s.values()), marker=".")[0] for s in models.values()]
-        axes.set(title=damage, ylim=(0, 1.02), xticks=range(4))
+        axes.set(title=damage, ylim=(0, 1.02), xticks=list(next(iter(models.values()))))
     for spare in grid[len(panels) :]:
         spare.axis("off")
     grid[-1].legend(lines, list(models), loc="center")

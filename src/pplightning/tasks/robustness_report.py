@@ -1,6 +1,4 @@
-"""The answers to one kind and severity of damage, and the table and figures made of them."""
-
-from dataclasses import dataclass
+"""The table and the figures of task=robustness."""
 
 import numpy as np
 
@@ -9,21 +7,7 @@ from pplightning.report import charts
 from pplightning.report.canvas import short
 from pplightning.report.content import Picture, Table
 from pplightning.report.samples import Cell, grid
-
-
-@dataclass(frozen=True)
-class Trial:
-    damage: str
-    severity: int
-    images: np.ndarray
-    targets: np.ndarray
-    answers: dict[str, np.ndarray]  # each reader's class probabilities
-
-    def right(self, reader: str) -> np.ndarray:
-        return self.answers[reader].argmax(1) == self.targets
-
-    def accuracy(self, reader: str) -> float:
-        return float(self.right(reader).mean())
+from pplightning.tasks.trial import Trial
 
 
 def table(trials: list[Trial], metrics: dict[str, float]) -> Table:
@@ -37,23 +21,24 @@ def table(trials: list[Trial], metrics: dict[str, float]) -> Table:
         ("Calibration error", "calibration_error", ".3f"),
     ):
         rows.append([label, *(format(metrics[f"damaged/{r}/{name}"], style) for r in readers)])
-    title = f"Accuracy on damaged images, {len(trials[0].targets)} for each kind and severity"
+    title = f"Accuracy on damaged images, {len(trials[-1].targets)} for each kind and severity"
     return Table(title, ["Damage", *readers], rows)
 
 
 def curves(trials: list[Trial]) -> Picture:
-    """The first trial is of clean images, and starts every curve."""
-    clean, *damaged = trials
+    """Clean images, if there are any, start every curve."""
     panels = {
         damage.replace("_", " "): {
             reader: {
-                t.severity: t.accuracy(reader) for t in trials if t.damage in (damage, clean.damage)
+                t.severity: t.accuracy(reader)
+                for t in trials
+                if t.damage == damage or not t.severity
             }
-            for reader in clean.answers
+            for reader in trials[0].answers
         }
-        for damage in dict.fromkeys(trial.damage for trial in damaged)
+        for damage in dict.fromkeys(trial.damage for trial in trials if trial.severity)
     }
-    caption = "Severity 0 is the clean images. No model was trained on this damage or told of it."
+    caption = "Severity 0 is the clean images. No model is told which damage it faces."
     return Picture("robustness", "Accuracy against severity", caption, [charts.severities(panels)])
 
 
@@ -73,7 +58,7 @@ def second_looks(
             *(trial.answers[r][index].argmax() for r in (before, after)),
         ]
         truth, first, second = (short(label, 10) for label in model.classes[places])
-        name = max(damage.removesuffix("_occluder").split("_"), key=len)
+        name = "\n".join(short(word, 10) for word in damage.split("_") if word != "and")
         prediction = draw(belief.best(belief.prediction)[0])
         columns.append(
             [
