@@ -1,20 +1,12 @@
-"""Damage that is not in the suite: python benchmarks/other_damage.py RUN VGG_RUN [RUN VGG_RUN ...]
-
-No setting was chosen on it, and it is made by other libraries than the suite's.
-"""
+"""Eight kinds of damage that are in neither the suite nor the dreams, made by other libraries."""
 
 import io
-import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
-from measuring import publish, spread
 from PIL import Image
 from scipy import ndimage
-
-import pplightning
-from pplightning.data.catalog import open_data
-from pplightning.models import storage
 
 EACH = 300  # images a kind
 RANDOM = np.random.default_rng(0)
@@ -56,26 +48,9 @@ DAMAGE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def scores(run: str, rival: str) -> list[list[float]]:
-    """For each kind of damage: the feed-forward pass, inference, and the rival."""
-    model, other = pplightning.load(run), pplightning.load(rival)
-    test, found = open_data(storage.read(run)["pplightning"]["run"]["data"], 0).test, []
-    for number, damage in enumerate(DAMAGE.values()):
-        part = test[np.arange(EACH) + number * EACH]
-        x = np.stack([damage(np.atleast_3d(image) / 255) for image in part.x])
-        x = (255 * x.clip(0, 1)).round().astype(np.uint8)
-        before = model.using(steps=0).predict(x)
-        found.append(
-            [np.mean(y == part.labels) for y in (before, model.predict(x), other.predict(x))]
-        )
-    return found
-
-
-if __name__ == "__main__":
-    runs, header = sys.argv[1::2], ["Damage"]
-    table = np.hstack(list(map(scores, runs, sys.argv[2::2])))
-    for run in runs:
-        name = storage.read(run)["pplightning"]["run"]["name"]
-        header += [f"{name}, feed-forward", name, "VGG16"]
-    rows = zip([*DAMAGE, "**Mean**"], [*table, table.mean(0)], strict=True)
-    publish("other damage", header, ([name, *(spread([v]) for v in row)] for name, row in rows))
+def write(path: Path, clean: np.ndarray, labels: np.ndarray) -> None:
+    """An .npz for task=robustness, of the first of these uint8 images under each kind."""
+    images = [np.atleast_3d(image) / 255 for image in clean[:EACH]]
+    kinds = {name: np.stack([*map(damage, images)]) for name, damage in DAMAGE.items()}
+    kinds = {name: (255 * x.clip(0, 1)).round().astype(np.uint8) for name, x in kinds.items()}
+    np.savez(path, y=labels[:EACH], **kinds)

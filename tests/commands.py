@@ -25,7 +25,7 @@ TWO_STAGES += ("latent_dim=4", "model.head.hidden=[16]", "inference.steps=1", "d
 SUPERVISED = ("experiment=supervised_mnist", "data=mnist_sample", *SHORT, "trainer.max_epochs=2")
 SUPERVISED += ("latent_dim=8", "model.head.hidden=[16]", "data.val_size=40")
 PREDICTIVE = ("experiment=predictive_mnist", "data=mnist_sample", "units=24", "data.batch_size=64")
-PREDICTIVE += ("pretrain.batch_size=64", "model.head.hidden=[64]", "score=[]", "report=false")
+PREDICTIVE += ("pretrain.batch_size=64", "stages=[[16],[32],[32]]", "score=[]", "report=false")
 PCN = ("data=mnist_sample", "data.batch_size=32", "data.val_size=40", "data.flip=false", *QUIET)
 PCN += ("trainer.max_epochs=1", "score=[]")
 

@@ -2,11 +2,12 @@
 defaults:
   - /recipe/predictive
   - /world: scenes
+  - /reader: pooled
   - override /data: images
   - override /model: predictive
 
 units: 512
-data: {size: 32, batch_size: 64, shift: 2, epoch_batches: 60}
+data: {size: "${oc.select:image_size,32}", batch_size: 64, shift: 2, epoch_batches: 60}
 pretrain: {max_epochs: 20}
 trainer: {max_epochs: 12}
 show: [{part: explain, damage: lines}]

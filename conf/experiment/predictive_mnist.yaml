@@ -2,12 +2,13 @@
 defaults:
   - /recipe/predictive
   - /world: objects
+  - /reader: code
   - override /data: mnist
   - override /model: predictive
 
-units: 256
+units: 62
 data: {batch_size: 256, shift: 2, epoch_batches: 20}
-model: {sharpness: 1.5}
-pretrain: {max_epochs: 15}
-trainer: {max_epochs: 8}
+stages: [[48, 64], [128, 128], [192]]
+pretrain: {max_epochs: 12}
+trainer: {max_epochs: 10}
 show: [{part: explain, damage: lines}]

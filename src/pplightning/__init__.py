@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from pplightning.methods.fewshot.estimator import ExpertClassifier
     from pplightning.methods.loading import load
     from pplightning.methods.pcn.training import PredictiveCoding
+    from pplightning.methods.predictive.restoration import Restoration
+    from pplightning.methods.predictive.training import Perception, Predictive
     from pplightning.methods.thesis.training import VAE, LatentClassifier
     from pplightning.models.events import Event
 
@@ -30,7 +32,10 @@ __all__ = [
     "InputError",
     "LSTMExperts",
     "LatentClassifier",
+    "Perception",
+    "Predictive",
     "PredictiveCoding",
+    "Restoration",
     "load",
     "register",
 ]
@@ -42,7 +47,10 @@ _LAZY = {
     "LSTMExperts": "pplightning.methods.egem.training",
     "LatentClassifier": "pplightning.methods.thesis.training",
     "MNIST": "pplightning.data.vision",
+    "Perception": "pplightning.methods.predictive.training",
+    "Predictive": "pplightning.methods.predictive.training",
     "PredictiveCoding": "pplightning.methods.pcn.training",
+    "Restoration": "pplightning.methods.predictive.restoration",
     "VAE": "pplightning.methods.thesis.training",
     "VGG16": "pplightning.methods.baselines.training",
     "Belief": "pplightning.inference",

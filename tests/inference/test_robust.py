@@ -8,12 +8,13 @@ from sklearn.linear_model import Lasso
 
 from pplightning.inference import Block, Engine, Inference, Observation, State
 from pplightning.inference.deformations.images import Pose
+from pplightning.inference.deformations.strokes import Pen, Polarity
 from pplightning.inference.filters import blurred
 from pplightning.inference.priors import Flat, Normal
 from pplightning.inference.robust import Robust
-from pplightning.methods.predictive.field import FieldUpdate, GaussianField, Trusted, painted
+from pplightning.methods.predictive.field import FieldUpdate, GaussianField, Trusted
+from pplightning.methods.predictive.format_1 import painted, turned_back, turns
 from pplightning.methods.predictive.sparse_code import ISTA, PatchErrors, Patches
-from pplightning.methods.predictive.turning import turned_back, turns
 from pplightning.networks.sparse import PatchDictionary
 
 
@@ -49,6 +50,37 @@ def test_a_pose_shifts_and_turns():
 
     torch.testing.assert_close(posed(0.5, 0, 0, 0)[..., :-2], image[..., 2:])
     torch.testing.assert_close(posed(0, 0, torch.pi / 2, 0), image.rot90(1, (3, 4)))
+
+
+def test_a_pen_moves_a_strokes_edges_or_leaves_only_them():
+    across = (3 - (torch.arange(15.0) - 7).abs()).mul(2).sigmoid()  # its edges are at 4 and 10
+    stroke = across.expand(1, 1, 1, 15, 15)
+
+    def drawn(*theta):
+        return Pen(width=1).deform(stroke, State.of(pen=torch.tensor([[theta]])))[0, 0, 0, 7]
+
+    for wider in (-2.0, 0.0, 2.0):  # the log odds fall by 2 a pixel
+        assert drawn(wider, 0.0).sum() == pytest.approx(6 + wider, abs=0.1)
+    assert sorted(drawn(0.0, 2.0).topk(2).indices.tolist()) == [4, 10] and drawn(0.0, 2.0)[7] < 0.01
+
+
+def test_a_polarity_inverts_each_hypothesis_on_its_own():
+    x = torch.rand(1, 2, 1, 5, 5)
+    found = Polarity().deform(x, State.of(polarity=torch.tensor([[[0.0], [1.0]]])))
+    torch.testing.assert_close(found, torch.stack([x[:, 0], 1 - x[:, 1]], 1))
+
+
+def test_grain_excuses_gaps_in_a_stroke_but_not_marks_beside_it():
+    stroke = torch.zeros(1, 1, 24, 24).index_fill(3, torch.arange(10, 13), 1)
+    gaps, marks = stroke.clone(), stroke.clone()
+    gaps[..., ::2, 10:13], marks[..., ::2, 2:5] = 0, 1
+
+    def saving(x):
+        states = (State.of(noise=torch.tensor([[[0, 0, grain]]])) for grain in (-9.0, 1.0))
+        plain, grainy = (Robust(grain=True).energy(stroke[None], s, Observation(x)) for s in states)
+        return (plain - grainy).item()
+
+    assert saving(gaps) > 0 > saving(marks)
 
 
 def scenes(count):

@@ -1,4 +1,4 @@
-"""A seeded suite of damage to images (n, channels, height, width). Nothing trains on it."""
+"""A seeded suite of damage to images (n, channels, height, width). It is for scoring alone."""
 
 import math
 from collections.abc import Callable

@@ -135,6 +135,8 @@ class PoseBank(Start):
     The bank holds `codes` of the generator's draws, each in `poses` draws of the first deformation.
     Only a middle band of frequencies is compared, which noise, uneven light and the inside of an
     occluder hardly reach. The encoder is no help here: it is the first thing that damage breaks.
+    Under a `pen`, each code has one draw of it. Under a `polarity`, the predictions of every other
+    group also compete inverted.
     """
 
     def __init__(self, codes: int, poses: int, groups: int, reluctance: float = 0.01) -> None:
@@ -151,11 +153,17 @@ class PoseBank(Start):
     def __call__(self, objective: FreeEnergy, observed: Observation) -> State:
         bank = self._bank = self._bank or self._fill(objective, observed)
         scores = torch.addmm(bank.penalty, self._pattern(observed.values), bank.patterns, beta=-1)
-        best = scores.unflatten(1, (self.hypotheses, -1)).argmax(2)
-        best += torch.arange(self.hypotheses, device=best.device) * (
-            len(bank.penalty) // self.hypotheses
-        )
-        return State.of(**{name: values[best] for name, values in bank.latents.items()})
+        twice = 2 * bank.penalty.view(self.hypotheses, -1)
+        grouped, signs = scores.unflatten(1, (self.hypotheses, -1)), {}
+        top, best = grouped.max(2)
+        if any(part.block == "polarity" for part in objective.deformations):
+            # The inverted prediction has the opposite correlation, at the same penalty.
+            bottom, opposite = (grouped + twice).min(2)
+            inverted = -bottom > top
+            inverted[:, ::2] = False  # so that damage cannot lure every start to the wrong side
+            best, signs = opposite.where(inverted, best), {"polarity": inverted[..., None].to(top)}
+        best += torch.arange(self.hypotheses, device=best.device) * twice.shape[1]
+        return State.of(**{name: values[best] for name, values in bank.latents.items()}, **signs)
 
     def _fill(self, objective: FreeEnergy, observed: Observation) -> _Poses:
         random, like = torch.Generator().manual_seed(0), observed.values
@@ -164,9 +172,15 @@ class PoseBank(Start):
         theta = torch.randn(self.codes, self.poses, pose.size(like.shape[1:]), generator=random)
         # The first pose is the code's own, and the others stray ever further from it.
         theta = (theta * (1.3 * torch.linspace(0, 1, self.poses).sqrt())[:, None]).to(like)
+        pens = [part for part in objective.deformations if part.block == "pen"]
+        for pen in pens:
+            styles = pen.draws(self.codes, like.shape[1:], random).to(like)
+            drawn = drawn.with_latents({pen.block: styles[:, None]})
         patterns = []
         for rows in torch.arange(self.codes, device=like.device).split(128):
             images = objective.generator.generate(drawn[rows], blank)
+            for pen in pens:
+                images = pen.deform(images, drawn[rows])
             images = images.expand(-1, self.poses, -1, -1, -1)
             patterns.append(
                 self._pattern(pose.deform(images, State.of(**{pose.block: theta[rows]})))

@@ -10,6 +10,7 @@ from torch.nn import functional
 SIDE = 6  # of a patch
 _CELLS = (4, 2)  # pooling cells a side, for the image and for it at half size
 _CONTRAST_FLOOR, _WHITENING_FLOOR = 10 / 255**2, 0.1
+_WHITENED = 250_000  # about as many patches as the whitening is fitted on
 _AT_ONCE = 4_000_000  # code entries that stay in a CPU's cache
 
 
@@ -57,7 +58,9 @@ class PatchDictionary(nn.Module):
         return (normalised - self.centre) @ self.whitener
 
     def fit_whitener(self, images: Tensor) -> None:
-        patches = self.normalise(self.cut(images)[:, ::3, ::3].flatten(3).flatten(0, 2))[0]
+        every = self.cut(images)
+        step = max(3, round((every.shape[:3].numel() / _WHITENED) ** 0.5))
+        patches = self.normalise(every[:, ::step, ::step].flatten(3).flatten(0, 2))[0]
         variances, axes = torch.linalg.eigh(patches.T.double().cov())
         self.centre = patches.mean(0)
         self.whitener = (axes * (variances + _WHITENING_FLOOR).rsqrt() @ axes.T).float()
@@ -71,10 +74,31 @@ class PatchDictionary(nn.Module):
     def free_energy(self, white: Tensor, code: Tensor) -> Tensor:
         return self.error(white, code) + self.sparsity * code.float().sum(-1)
 
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """The whitening and the encoder as one weight and one bias."""
+        weight = self.whitener @ self.encoder.weight.T
+        return weight, self.encoder.bias - self.centre @ weight
+
+    def maps(self, images: Tensor) -> Tensor:
+        """Every other patch's code, mean and contrast: (n, units + 2, height / 2, width / 2)."""
+        padded = functional.pad(images, [SIDE // 2 - 1] * 4, "replicate")
+        level = padded.mean((1, 2, 3), keepdim=True)
+        centred = (padded - level).contiguous(memory_format=torch.channels_last)
+        moments = torch.stack([centred.mean(1), centred.square().mean(1)], 1)
+        mean, square = functional.avg_pool2d(moments, SIDE, 2).split(1, 1)
+        contrast = ((square - mean.square()).clamp(min=0) + _CONTRAST_FLOOR).sqrt()
+        # Filters of mean zero take out each patch's mean. Two empty ones make room for the tones.
+        weight, bias = self._folded()
+        filters = functional.pad(weight - weight.mean(0), (0, 2)).T.unflatten(1, (-1, SIDE, SIDE))
+        maps = functional.conv2d(centred, filters, stride=2)
+        offsets = functional.pad(bias, (0, 2)).to(maps)[:, None, None]
+        maps = maps.mul_(contrast.reciprocal().to(maps)).add_(offsets).relu_()
+        maps[:, -2:] = torch.cat([mean + level - 0.5, 4 * contrast - 0.5], 1)
+        return maps
+
     def forward(self, images: Tensor) -> Tensor:
         """The square roots of the codes' means over overlapping cells: (n, width)."""
-        weight = self.whitener @ self.encoder.weight.T
-        bias = self.encoder.bias - self.centre @ weight
+        weight, bias = self._folded()
         each = images[0, 0].numel() * self.units
         step = max(1, _AT_ONCE // each) if images.is_cpu else 256
         levels = []

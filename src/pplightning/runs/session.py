@@ -79,6 +79,7 @@ def execute(job: Job) -> None:
     sys.path.append(str(Path.cwd()))  # where a user's plugin usually lies
     import_plugins(job.config["plugins"])
     settings.check_parts(job)
+    spent = time.process_time()
     session = Session(job, hardware.device(job.config["trainer"]["accelerator"]))
     with ExitStack() as stack:
         if ranks.rank() == 0:
@@ -93,6 +94,7 @@ def execute(job: Job) -> None:
             session.publish(job.folder, outcome.title, outcome.findings, outcome.published)
             session.tracker.log(outcome.findings)
             session.record["published"] = outcome.published
+            session.record["cpu_seconds"] = round(time.process_time() - spent, 1)
             session.record["seconds"] = round(time.time() - job.began, 1)
             session.record["peak_memory_gb"] = hardware.peak_memory_gb()
             write_json(job.folder / "run.json", session.record)

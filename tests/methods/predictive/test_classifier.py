@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 import pplightning
 from pplightning.data.corruptions import corrupt
-from pplightning.inference import Status
+from pplightning.inference import Observation, Status
 from pplightning.methods.predictive.worlds import Scenes
 from tests.commands import PREDICTIVE, checkpoint, infer, metrics, rows, train
 
@@ -56,6 +57,20 @@ def test_inference_reads_what_the_feed_forward_pass_cannot(model, digits, name):
     x, y = damaged(digits, name, 3)
     before = (model.using(steps=0).predict(x) == y).mean()
     assert (model.predict(x) == y).mean() > max(0.5, before + 0.1)
+
+
+def test_polarity_is_inferred_and_bars_at_the_sides_do_not_decide_it(model, digits):
+    x = torch.tensor(digits[0][:30, None] / 255).float()
+    for shown, inverted in ((1 - x, 1), (x.index_fill(3, torch.arange(-4, 4), 1), 0)):
+        belief = model.believe(Observation(shown))  # past the preprocessing, which inverts paper
+        assert (belief.best(belief.latents["polarity"]) == inverted).float().mean() > 0.9
+
+
+def test_an_outline_is_explained_and_not_distrusted(model, digits):
+    ink = digits[0][:30] > 100
+    outlines = np.stack([ndimage.binary_dilation(one) for one in ink]) & ~ink
+    distrust = model.explain(outlines).distrust()[:, 0]
+    assert distrust[outlines].mean() < 0.35
 
 
 def test_the_damage_is_what_gets_distrusted(model, digits):

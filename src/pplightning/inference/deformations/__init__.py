@@ -1,5 +1,5 @@
 """Deformations. Each is defined on the unit interval or square, at any resolution."""
 
-from pplightning.inference.deformations import images, sequences
+from pplightning.inference.deformations import images, sequences, strokes
 
-__all__ = ["images", "sequences"]
+__all__ = ["images", "sequences", "strokes"]

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from pplightning.data.batches import as_float
+from pplightning.data.dreams import dreamt
 from pplightning.data.module import Data
-from pplightning.errors import InputError
+from pplightning.errors import InputError, require_share
 from pplightning.methods.baselines.discriminative import Discriminative
 from pplightning.methods.baselines.nearest import NearestExemplar
 from pplightning.models import storage
@@ -34,7 +35,8 @@ class Supervised(TrainedModel):
     """The VAE's encoder, VGG16 or the forward LSTM, according to `features`.
 
     `scales` shrink VGG16's training images in turn. Early epochs learn nearly as much from small
-    images, at a fraction of the cost.
+    images, at a fraction of the cost. `dreams` is the share of the training images that get random
+    damage, as the predictive classifier's do.
     """
 
     predictor: Discriminative
@@ -49,6 +51,8 @@ class Supervised(TrainedModel):
         label_smoothing: float = 0.0,
         input_noise: float = 0.0,
         scales: Sequence[float] = (1,),
+        dreams: float = 0.0,
+        dream_strength: float = 1.0,
     ) -> None:
         spec = {
             "part": "discriminative",
@@ -60,6 +64,8 @@ class Supervised(TrainedModel):
         super().__init__(spec, optimizer)
         self.save_hyperparameters()
         self.label_smoothing, self.input_noise = label_smoothing, input_noise
+        require_share("model.dreams", dreams)
+        self.dreams, self.dream_strength = dreams, dream_strength
         if not (isinstance(scales, Sequence) and scales and all(0.1 < s <= 1 for s in scales)):
             raise InputError(f"model.scales lists shares of the size, as [0.5,1], not {scales!r}.")
         self.scales, self.shrinks = scales, min(scales) < 1
@@ -70,6 +76,10 @@ class Supervised(TrainedModel):
         return self.predictor(as_float(x))
 
     def losses(self, x: Tensor, y: Tensor) -> Losses:
+        if self.training and (count := round(self.dreams * len(x))):
+            if x.ndim != 4:
+                raise InputError("model.dreams needs a model that trains on images.")
+            x = torch.cat([dreamt(x[:count], self.dream_strength), x[count:]])
         if self.training and self.shrinks:
             epochs = self.trainer.max_epochs or 0
             if epochs < 1 or self.open_ended:

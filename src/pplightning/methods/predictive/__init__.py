@@ -1,5 +1,5 @@
-"""The classifier of damaged images: restore the input, then read its sparse code."""
+"""The classifier of damaged images: restore the input, then read its class."""
 
-from pplightning.methods.predictive import classifier
+from pplightning.methods.predictive import classifier, format_1
 
-__all__ = ["classifier"]
+__all__ = ["classifier", "format_1"]

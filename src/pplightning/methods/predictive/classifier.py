@@ -18,20 +18,19 @@ from pplightning.inference import (
 )
 from pplightning.inference.belief import map_tensors
 from pplightning.inference.filters import levelled
+from pplightning.methods.predictive.readers import Reader
+from pplightning.methods.predictive.restoration import Restoration
 from pplightning.methods.predictive.sparse_code import ISTA, PatchErrors, Patches
 from pplightning.methods.predictive.worlds import World
-from pplightning.models import storage
 from pplightning.models.readout import HeadReadout
 from pplightning.models.stored import Stored
 from pplightning.networks.head import Head
 from pplightning.networks.sparse import SIDE, PatchDictionary
 from pplightning.registry import Spec, build, register
 
-_TURNED_SHARE = 2 / 3  # of the logits; the rest allows for a slanted object in an upright image
-
 
 @register("perception")
-class Perception(Stored):
+class FirstStage(Stored):
     """What is learnt without labels: a sparse code of patches, and a model of whole images."""
 
     def __init__(self, inputs: Spec, units: int, sparsity: float, world: Spec) -> None:
@@ -45,7 +44,7 @@ class Perception(Stored):
 
 @register("predictive_readout")
 class PredictiveReadout(HeadReadout):
-    """The head on the frozen sparse code, averaged over the explanations of a damaged image.
+    """The head on a reader's features, averaged over the explanations of a damaged image.
 
     An image that the first pass explains is read as it is. With `mirrored`, the head also reads the
     mirror image. Logits are multiplied by `sharpness`, which undoes the label smoothing. The
@@ -59,12 +58,15 @@ class PredictiveReadout(HeadReadout):
         head: Spec,
         inference: Spec,
         mirrored: bool,
-        sharpness: float,
+        sharpness: float = 1.0,
+        reader: Spec | None = None,
     ) -> None:
         super().__init__(perception["inputs"], classes, inference)
-        self.perception = build(perception, Perception)
+        self.perception = build(perception, FirstStage)
         self.perception.spec = perception
-        width, self.mirrored, self.sharpness = self.perception.dictionary.width, mirrored, sharpness
+        dictionary = self.perception.dictionary
+        self.reader = build(reader or {"part": "pooled_code"}, Reader, dictionary=dictionary)
+        width, self.mirrored, self.sharpness = self.reader.width, mirrored, sharpness
         self.standardise = nn.BatchNorm1d(width, eps=1e-4, affine=False)
         self.head = Head(width, len(classes), **head)
 
@@ -81,8 +83,15 @@ class PredictiveReadout(HeadReadout):
     def prepared(self, observed: Observation) -> Observation:
         return replace(observed, values=levelled(observed.values, observed.mask))
 
+    def features(self, images: Tensor) -> Tensor:
+        return self.reader(levelled(images), self.perception.dictionary)
+
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.standardise(self.perception.dictionary(levelled(images))))
+        return self.head(self.standardise(self.features(images)))
+
+    def restoration(self) -> Restoration:
+        """Its restoration alone, to stand in front of any other classifier of such images."""
+        return Restoration(self.perception.world, self.inference)
 
     def _read(self, images: Tensor) -> Tensor:
         logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
@@ -130,10 +139,7 @@ class PredictiveReadout(HeadReadout):
 
     def logits(self, state: State, observed: Observation) -> Tensor:
         restored = self._restored(state, observed)
-        logits = self._read(images := restored.flatten(0, 1))
-        if found := self.perception.world.upright(images):
-            turned, upright = found
-            logits[turned] = logits[turned].lerp(self._read(upright), _TURNED_SHARE)
+        logits = self.perception.world.reading(restored.flatten(0, 1), self._read)
         return logits.unflatten(0, restored.shape[:2])
 
     def views(self, belief: Belief) -> dict[str, Tensor]:
@@ -141,14 +147,5 @@ class PredictiveReadout(HeadReadout):
         read = belief.observed
         if belief.iterations.any():
             views["restored"] = read = belief.best(self._restored(belief.state, Observation(read)))
-            if found := self.perception.world.upright(read):
-                views["turned back"] = read = read.index_put((found[0],), found[1])
         redrawn = self.using(ISTA, steps=10).engine.explain(Observation(read)).prediction[:, 0]
         return views | {"its sparse code": redrawn}
-
-
-@storage.opens_format_1("predictive_readout")
-def _without_the_flag(spec: Spec, tensors: dict[str, Tensor]) -> Stored:
-    if spec["inference"].get("sparse_code"):
-        spec = spec | {"inference": ISTA | {"steps": spec["inference"]["steps"]}}
-    return storage.filled(spec, tensors)

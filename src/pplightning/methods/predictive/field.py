@@ -16,13 +16,14 @@ from pplightning.inference.filters import blurred, vector
 from pplightning.inference.free_energy import FreeEnergy
 from pplightning.inference.parts import ClosedForm, Generator, Likelihood
 from pplightning.inference.state import Observation, State
-from pplightning.registry import register
+from pplightning.registry import Spec, register
 
 _NOISES = (0.002, 0.004, 0.008, 0.015, 0.03, 0.05, 0.07, 0.1, 0.13, 0.17, 0.22, 0.3)
 _BLURS = (0, 0.6, 0.8, 1, 1.2, 1.4, 1.7, 2)
 _POWERS = (0.12, 0.25, 0.5, 1, 2)
 _BLUR_COST = 200.0  # nats; without it, every smooth image would be sharpened
 _SMOOTHED, _JUDGED = 0.04**2, 0.02**2  # the least noise variance, for each use
+_EVIDENCE = 40  # frequencies a side, at most, that noise and blur are judged by
 _IMAGE = (-3, -2, -1)
 
 
@@ -66,13 +67,10 @@ class GaussianField(nn.Module, Generator):
         return self.down.T @ waves @ self.across + self.mean
 
     def guess(self, observed: Observation) -> State:
-        """The image as it is, but for its unobserved and its painted parts."""
-        x, clear = observed.values, 1 - painted(observed.values)
-        clear = clear.expand_as(x) if observed.mask is None else clear * observed.mask
-        average = (x * clear).sum((2, 3), keepdim=True) / clear.sum((2, 3), keepdim=True).clamp(
-            min=1
-        )
-        code = self.analyse(average.lerp(x, clear)) * self.spectrum.rsqrt()
+        """The image as it is, but for its unobserved parts."""
+        x = observed.values
+        clear = torch.ones_like(x) if observed.mask is None else observed.mask.to(x)
+        code = self.analyse(observed.filled()) * self.spectrum.rsqrt()
         return State.of(code=code[:, None], clear=clear[:, None], trust=clear[:, None])
 
     def generate(self, state: State, observed: Observation) -> Tensor:
@@ -92,27 +90,26 @@ class GaussianField(nn.Module, Generator):
     def sharpened(self, images: Tensor) -> Tensor:
         """The Wiener estimate under the noise, blur and power that have the most evidence."""
         options = torch.cartesian_prod(*(vector(images, *v) for v in (_NOISES, _BLURS, _POWERS)))
+        coefficients, stride = self.analyse(images), math.ceil(max(images.shape[2:]) / _EVIDENCE)
+        signal, _, noise = self._spectra(options, stride)
+        variance = (signal + noise).flatten(1)
+        squares = coefficients[..., ::stride, ::stride].square().flatten(1)
+        energy = squares @ variance.reciprocal().T + variance.log().sum(1)
+        best = (energy / 2 + _BLUR_COST * (options[:, 1] > 0)).argmin(1)
+        signal, response, noise = self._spectra(options[best], 1)
+        # Half the noise is left in: features suffer more from blur than from a little noise.
+        return self.synthesise(coefficients * signal / response / (signal + noise / 2))
+
+    def _spectra(self, options: Tensor, stride: int) -> tuple[Tensor, Tensor, Tensor]:
+        """For each (noise, blur, power): the signal's variance, the blur's gain and the noise's
+        variance, at every `stride`-th frequency."""
         noise, blur, power = options[..., None, None, None].unbind(1)
         rows, columns = (
-            (torch.arange(n, device=images.device) * math.pi / n) ** 2 for n in images.shape[2:]
+            (torch.arange(0, n, stride, device=options.device) * math.pi / n) ** 2
+            for n in self.spectrum.shape[1:]
         )
         response = (-0.5 * blur**2 * (rows[:, None] + columns)).clamp(min=-20).exp()
-        signal = power * self.spectrum * response**2
-        variance, coefficients = (signal + noise**2).flatten(1), self.analyse(images)
-        energy = coefficients.square().flatten(1) @ variance.reciprocal().T + variance.log().sum(1)
-        best = (energy / 2 + _BLUR_COST * (options[:, 1] > 0)).argmin(1)
-        # Half the noise is left in: features suffer more from blur than from a little noise.
-        gain = signal[best] / response[best] / (signal[best] + noise[best] ** 2 / 2)
-        return self.synthesise(coefficients * gain)
-
-
-def painted(images: Tensor) -> Tensor:
-    """Regions of exactly one colour within the image, unlike a sky: (n, 1, height, width)."""
-    spread = functional.max_pool2d(images, 3, 1) + functional.max_pool2d(-images, 3, 1)
-    flat = (spread.amax(1, keepdim=True) == 0).to(images)
-    area, inner = (part.sum(_IMAGE, keepdim=True) for part in (flat, flat[..., 1:-1, 1:-1]))
-    flat = flat * ((area >= 12) & (inner >= 0.8 * area))
-    return functional.max_pool2d(functional.pad(flat, [1] * 4), 3, 1, 1)
+        return power * self.spectrum[:, ::stride, ::stride] * response**2, response, noise**2
 
 
 def _variance(state: State) -> Tensor:
@@ -177,3 +174,15 @@ class FieldUpdate(ClosedForm):
             raise InputError(f"field_update cannot move a block {block!r}.")
         inlier, outlier = Trusted.densities(squares, state)
         return state.latents["clear"] * inlier / (inlier + outlier)
+
+
+# As in conf/inference/robust_field.yaml.
+FIELD_INFERENCE: Spec = {
+    "steps": 6,
+    "first_pass": 0.1,
+    "blocks": {
+        "code": {"prior": {"part": "normal"}, "update": {"part": "field_update"}},
+        "noise": {"prior": {"part": "flat"}, "update": {"part": "field_update"}},
+        "trust": {"prior": {"part": "flat"}, "update": {"part": "field_update"}},
+    },
+}

@@ -1,16 +1,24 @@
 """The global models that a damaged image is restored under. Neither sees labels or damage."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from pplightning.inference import Generator, Likelihood, Observation, State
-from pplightning.methods.predictive.field import GaussianField, Trusted, painted
-from pplightning.methods.predictive.turning import turned_back, turns
+from pplightning.methods.predictive.field import GaussianField, Trusted
 from pplightning.methods.thesis.vae import Autoencoder
 from pplightning.registry import Spec, register
+
+_SETTLING = 3000 * 3 * 32**2  # pixel values that the closed forms are fitted on
+
+
+def sample_of(images: Tensor) -> Tensor:
+    """As many of the images, always the same, as a world needs to settle on."""
+    order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
+    count = min(3000, max(100, _SETTLING // images[0].numel()))
+    return images[order[:count].to(images.device)]
 
 
 class World(nn.Module):
@@ -21,6 +29,10 @@ class World(nn.Module):
     generator: Generator
     likelihood: Likelihood
     limits: Tensor
+
+    def __init__(self, inputs: Spec) -> None:
+        super().__init__()
+        self.shape = tuple(inputs["shape"])
 
     @abstractmethod
     def misfits(self, images: Tensor) -> Tensor:
@@ -34,9 +46,9 @@ class World(nn.Module):
         """How far each value's prediction is a copy of that value."""
         return 0
 
-    def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Which of the images (n, *shape) seem to be turned still, and those turned back."""
-        return None
+    def reading(self, restored: Tensor, read: Callable[[Tensor], Tensor]) -> Tensor:
+        """The logits of restored images (n, *shape), given a classifier of images."""
+        return read(restored)
 
     def settle(self, images: Tensor) -> None:
         """Take from clean images whatever is not learnt by gradient."""
@@ -66,7 +78,7 @@ class Objects(World):
     _CODES = 1000
 
     def __init__(self, inputs: Spec, latent_dim: int, hidden: int, variance: float) -> None:
-        super().__init__()
+        super().__init__(inputs)
         self.generator: _RememberingAutoencoder = _RememberingAutoencoder(
             inputs,
             latent_dim,
@@ -95,39 +107,27 @@ class Objects(World):
         return (self.generator.generate(state, observed) - 0.15).clamp(min=0)
 
 
-@register("scenes")
+@register("natural_scenes")
 class Scenes(World):
-    """Natural images: a Gaussian field predicts each pixel from the others.
-
-    With `turning`, the directions of an image's edges say whether it is turned.
-    """
+    """Natural images: a Gaussian field predicts each pixel from the others."""
 
     imagines = False
 
-    def __init__(self, inputs: Spec, turning: bool = False) -> None:
-        super().__init__()
-        shape: Sequence[int] = inputs["shape"]
-        self.generator: GaussianField = GaussianField(shape)
-        self.likelihood, self.turning = Trusted(), turning
-        self.register_buffer("limits", torch.full((shape[0] + 2 + turning,), torch.inf))
+    def __init__(self, inputs: Spec) -> None:
+        super().__init__(inputs)
+        self.generator: GaussianField = GaussianField(self.shape)
+        self.likelihood = Trusted()
+        self.register_buffer("limits", torch.full((self.shape[0] + 1,), torch.inf))
 
     def misfits(self, images: Tensor) -> Tensor:
-        """Too much fine detail on each colour axis; too little of it; the painted area; a turn."""
+        """Too much fine detail on each colour axis, and too little of it on the main one."""
         power = self.generator.analyse(images).square() / self.generator.spectrum
         height, width = images.shape[2:]
         fine = power[..., height // 3 :, width // 3 :].mean((2, 3))
-        measures = [fine, -fine[:, -1:], painted(images).mean((2, 3))]
-        return torch.cat([*measures, turns(images)[1][:, None]] if self.turning else measures, 1)
+        return torch.cat([fine, -fine[:, -1:]], 1)
 
     def leverage(self, state: State) -> Tensor:
         return self.generator.leverage(state)
-
-    def upright(self, restored: Tensor) -> tuple[Tensor, Tensor] | None:
-        if not self.turning:
-            return None
-        radians, odds = turns(restored)
-        turned = odds > self.limits[-1]
-        return (turned, turned_back(restored[turned], radians[turned])) if turned.any() else None
 
     def settle(self, images: Tensor) -> None:
         self.generator.fit(images)
