@@ -5,7 +5,7 @@ takes are in its recordings/wand_files/. `speed` and `terms` also use the sets o
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -129,28 +129,36 @@ def uncertainty() -> None:
     publish("uncertainty", ["Characters", *(f"{k} examples" for k in shots)], rows)
 
 
-def _times(train: Split, x: Any, peer: Any, ready: np.ndarray, repeats: int) -> list[float]:
-    ours = ExpertClassifier().fit(train.x, train.labels)
-    return medians(lambda: ours.predict(x), lambda: peer.predict(ready), repeats=repeats)
+def _in_turn(predict: Callable[[Any], object], batches: Sequence[Any]) -> Callable[[], object]:
+    predict(batches[0])  # whatever is compiled or built at first use is not timed
+    return lambda: [predict(batch) for batch in batches]
 
 
 def speed() -> None:
     data = CharacterTrajectories(shots=4)
     train, x, ready = data.train, data.test.x, even(data.test)
-    peer = minirocket(train, 0)
     fits = (lambda: ExpertClassifier().fit(train.x, train.labels), lambda: minirocket(train, 0))
+    ours, peer = (fit() for fit in fits)
+    whole = medians(_in_turn(ours.predict, [x]), _in_turn(peer.predict, [ready]), repeats=3)
+    # Some characters are decided sooner than others, so a hundred are timed, one at a time.
+    some = [slice(i, i + 1) for i in range(0, 1400, 14)]
+    singly = [(ours.predict, x), (ours.predict_proba, x), (peer.predict, ready)]
+    works = (_in_turn(predict, [inputs[one] for one in some]) for predict, inputs in singly)
+    label, probabilities, theirs = (seconds / len(some) for seconds in medians(*works, repeats=5))
     found = [
-        ("Predict 1,429 characters", "MiniRocket", _times(train, x, peer, ready, 5)),
-        ("Predict one", "MiniRocket", _times(train, x[:1], peer, ready[:1], 5)),
+        (f"Predict {len(x):,} characters", "MiniRocket", whole),
+        ("Predict one", "MiniRocket", [label, theirs]),
+        ("Predict one, with probabilities", "MiniRocket", [probabilities, theirs]),
         ("Fit 20 classes of 4", "MiniRocket", medians(*fits, repeats=3)),
     ]
-    names, times = archive.NAMES[4::7], []
+    names, own, rivals = archive.NAMES[4::7], [], []
     for name in names:
         train, test = archive.examples(name, 4, 0), archive.queries(name)
         peer = archive.PEERS["MultiRocket-Hydra"](0).fit(archive.even(name, train), train.labels)
-        times.append(_times(train, test.x, peer, archive.even(name, test), 3))
-    work = f"Predict the queries of {len(names)} archive sets"
-    found.append((work, "MultiRocket-Hydra", np.sum(times, 0).tolist()))
+        own.append(_in_turn(archive.fitted(name, 4, 0).predict, [test.x]))
+        rivals.append(partial(peer.predict, archive.even(name, test)))
+    times = medians(lambda: [run() for run in own], lambda: [run() for run in rivals], repeats=3)
+    found.append((f"Predict the queries of {len(names)} archive sets", "MultiRocket-Hydra", times))
     rows = [
         [work, brief(ours), f"{name}: {brief(theirs)}", f"{theirs / ours:.1f}×"]
         for work, name, (ours, theirs) in found

@@ -16,8 +16,9 @@ from pplightning.inputs.images import ImageInputs, at_most, squared
 from pplightning.networks.backbone import PATCH
 from pplightning.registry import Spec, register
 
-THUMBNAIL, LARGEST = 96, 518  # pixels a side
-# What the backbone sees, unless the user says. One class is for defects, which are often small.
+THUMBNAIL, LARGEST = 96, 518  # sides, in pixels
+# The sides that the backbone sees, unless the user chooses one. A model of one class is used to
+# find defects, which are often small, so it gets more pixels.
 _LEAST_SIDE, _USUAL_SIDE, ONE_CLASS_SIDE = 168, 224, 336
 
 
@@ -25,9 +26,9 @@ _LEAST_SIDE, _USUAL_SIDE, ONE_CLASS_SIDE = 168, 224, 336
 class PhotoInputs(ImageInputs):
     """A photograph's values are a thumbnail, padded to a square. A backbone sees more of it.
 
-    For that, it keeps its proportions and is scaled to a `grid` of whole patches, which has about
-    the area of `side` × `side` pixels. `pixels` holds it flat, so that all shapes fit one batch.
-    A `side` of None is left for the fit to choose.
+    For the backbone it keeps its proportions, and is scaled to whole patches that cover about
+    `side` × `side` pixels. The feature `grid` has their rows and columns, and `pixels` the scaled
+    photograph, flat, so that all shapes fit one batch. The fit chooses a `side` that is None.
     """
 
     def __init__(self, side: int | None = None) -> None:
@@ -93,7 +94,7 @@ class PhotoInputs(ImageInputs):
 
 
 def suitable_side(photos: Samples, classes: int) -> int:
-    """Their own size, within what the backbone needs and what is worth its time."""
+    """The photographs' own side, within what the backbone needs and what is worth its time."""
     own = np.median([math.sqrt(photo.shape[0] * photo.shape[1]) for photo in photos])
     most = _USUAL_SIDE if classes > 1 else ONE_CLASS_SIDE
     return PATCH * round(np.clip(own, _LEAST_SIDE, most) / PATCH)

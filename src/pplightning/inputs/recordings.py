@@ -6,14 +6,13 @@ import numpy as np
 
 from pplightning.errors import InputError
 from pplightning.inputs.base import plain
-
-LARGEST = 1e18
+from pplightning.inputs.sequences import LARGEST
 
 
 def check_recording(x: Any, channels: int, name: str = "The steps") -> np.ndarray:
     """Floats (channels, time), with NaN where a value is missing. It may have no steps.
 
-    One dimension is one step, or the steps of the only channel.
+    An array of one dimension is read as a single step, or as the steps of the only channel.
     """
     try:
         values = np.asarray(plain(x), np.float64)

@@ -15,9 +15,9 @@ from pplightning.registry import Spec, register
 
 MAX_CHANNELS = 256
 MAX_STEPS = 10_000_000
-_LARGEST = 1e18  # squares of larger values overflow float32
-_WEIGHTS = 1 << 17  # the largest matrix to resample by
-_VALUES = 4096  # kept of a sample, though never under 128 steps for that, nor over 2,048
+LARGEST = 1e18  # squares of larger values overflow float32
+_WEIGHTS = 1 << 17  # the most entries of a matrix that is used to resample
+_VALUES = 4096  # a sample is shrunk to this many values, but to between 128 and 2,048 steps
 
 Padding = Literal["zeros", "nan"] | None
 
@@ -65,15 +65,15 @@ def _check_one(values: np.ndarray, channels: int, gaps: bool) -> None:
         raise ValueError(
             f"its (channels, time) of {values.shape} is over the limit, {MAX_CHANNELS, MAX_STEPS}"
         )
-    if np.vdot(values, values) < _LARGEST:  # the usual case, at the cost of one pass
+    if np.vdot(values, values) < LARGEST:  # the usual case, at the cost of one pass
         return
     missing = np.isnan(values)
     if (missing.any() and not gaps) or np.isinf(values).any():
         raise ValueError("it has a value that is not finite")
     if missing.all():
         raise ValueError("it has no observed value")
-    if np.nanmax(np.abs(values)) > _LARGEST:
-        raise ValueError(f"it has a value over {_LARGEST:g}")
+    if np.nanmax(np.abs(values)) > LARGEST:
+        raise ValueError(f"it has a value over {LARGEST:g}")
 
 
 def span(values: np.ndarray, padding: Padding) -> slice:
@@ -105,6 +105,7 @@ def resampler(length: int, steps: int) -> np.ndarray:
 
 
 def resampled(values: np.ndarray, steps: int) -> np.ndarray:
+    """(channels, any length) → (channels, steps). A long one is resampled without a matrix."""
     length = values.shape[1]
     if length * steps > _WEIGHTS and length >= 2 * steps:
         edges = np.linspace(0, length, steps + 1).astype(int)
@@ -183,7 +184,7 @@ class SequenceInputs(Inputs):
         return Observation(torch.from_numpy(values), observed, {"length": lengths})
 
     def filled(self, sample: np.ndarray, prediction: Tensor) -> np.ndarray:
-        """A raw sample with its gaps taken from a prediction, bent to meet their two ends."""
+        """A raw sample with each gap filled from a prediction, which is bent to meet both ends."""
         inside = span(sample, self.padding)
         part, restored = sample[:, inside], sample.copy()
         times = np.linspace(0, self.shape[1] - 1, part.shape[1])
@@ -200,7 +201,7 @@ class SequenceInputs(Inputs):
 
 
 def _padding(examples: list[np.ndarray]) -> Padding:
-    """What sequences like these are padded with. One channel of fixed length may rest at 0."""
+    """What sequences like these are padded with. A lone channel's zeros may be real values."""
     if np.mean([np.isnan(values[:, -1]).all() for values in examples]) > 0.5:
         return "nan"
     if len({values.shape for values in examples}) > 1:

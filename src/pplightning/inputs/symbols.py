@@ -17,11 +17,12 @@ from pplightning.inputs.images import ImageInputs, at_most, squared
 from pplightning.inputs.ink import border
 from pplightning.registry import register
 
-SIDE = 36  # pixels of a symbol that has been cut out
-_WORKING_SIDE = 384
+SIDE = 36  # the side, in pixels, of a symbol that has been cut out
+_WORKING_SIDE = 384  # a larger page is shrunk to this before anything is measured
 _SPAN = 2.85  # half the cut-out's width, in standard deviations of the ink
-_ASPECT, _SLANT = 0.5, 0.5  # how much of each is evened out; the rest may tell classes apart
-_REACH, _ROUNDS = 2.8, 4  # ink beyond so many radii from the centre is left out, in so many rounds
+_ASPECT, _SLANT = 0.5, 0.5  # the share of each that is removed; the rest may tell classes apart
+_REACH = 2.8  # ink further than this many radii from the centre is left out of the frame
+_ROUNDS = 4  # times that the centre and radius are measured again without such ink
 _FAINT = 0.05  # a mark of less contrast than this is no ink
 
 
@@ -89,12 +90,12 @@ def are_symbols(pages: Sequence[Tensor]) -> bool:
 
 
 def _departure(pages: Tensor) -> Tensor:
-    """From the paper, whose brightness may slope from side to side and from top to bottom."""
+    """Each pixel less the paper's brightness, which may slope across the page and down it."""
     level = border(pages).median(2).values[..., None, None]
     departure = pages - level
     sign = departure.pow(3).sum((1, 2, 3), keepdim=True).sign()
     marks = sign * departure
-    # From strips, so that a line along one edge is not taken for a slope.
+    # The slopes are measured on strips, so that a line along one edge is not taken for one.
     high, wide = (max(2, side // 12) for side in pages.shape[2:])
     strips = marks[..., :wide], marks[..., -wide:], marks[..., :high, :], marks[..., -high:, :]
     left, right, top, bottom = (strip.flatten(2).quantile(0.2, dim=2) for strip in strips)
@@ -112,9 +113,9 @@ def ink_on(pages: Tensor) -> Tensor:
 
 
 def _frame(ink: Tensor, aspect: float, slant: float) -> Tensor:
-    """From the centre and spread of the ink (n, height, width): (n, 2, 3)."""
+    """The frames (n, 2, 3) that the centre and spread of ink (n, height, width) call for."""
     points, pixel = places(ink, *ink.shape[1:])[:, 1:], 1 / (3 * max(ink.shape[1:]) ** 2)
-    # Blurred, noise and the smallest specks are too faint to count.
+    # After a blur, noise and the smallest specks are too faint to count.
     marks = blurred(ink, 0.8)
     marks = (marks - border(marks[:, None]).quantile(0.3, dim=2)[..., None]).flatten(1)
     marks = mass = (marks - 0.3 * marks.amax(1, keepdim=True)).relu() + 1e-12
@@ -141,5 +142,6 @@ def sampled(images: Tensor, frames: Tensor, size: Sequence[int], padding: str = 
 
 
 def inverted(frames: Tensor) -> Tensor:
+    """The frames that map a point of the page to the symbol."""
     last = vector(frames, 0, 0, 1).expand(len(frames), 1, 3)
     return torch.linalg.inv_ex(torch.cat([frames, last], 1)).inverse[:, :2]

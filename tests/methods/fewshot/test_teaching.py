@@ -1,5 +1,7 @@
 """Adding examples to a fitted model, and what its held-out examples show."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import pplightning
 from pplightning import ExpertClassifier
-from pplightning.methods.fewshot import precisions
+from pplightning.inference.starts import Bank
+from pplightning.methods.fewshot import fitting, precisions
 from tests.signals import gestures
 
 
@@ -60,3 +63,23 @@ def test_the_precisions_are_the_mode_that_scipy_finds():
     expected = optimize.minimize(surprise, np.zeros(2))
     np.testing.assert_allclose(factors.log(), expected.x, atol=1e-2)
     assert loss == pytest.approx(expected.fun, abs=1e-2) and factors[0] > 1.5 * factors[1]
+
+
+def test_a_fit_holds_one_fold_s_bank_at_a_time(monkeypatch):
+    banks, alive, fill = weakref.WeakSet(), [], Bank._fill
+
+    def counted(bank, *arguments):
+        banks.add(bank)
+        alive.append(len(banks))
+        return fill(bank, *arguments)
+
+    monkeypatch.setattr(Bank, "_fill", counted)
+    ExpertClassifier().fit(*gestures(4))
+    ExpertClassifier("images").fit(np.random.default_rng(0).random((8, 9, 9)), [0, 1] * 4)
+    assert len(alive) == 3 * 4 + 4 and max(alive) == 1
+
+
+def test_of_very_many_classes_only_some_are_held_out():
+    owners = torch.arange(1500).repeat_interleave(torch.tensor([1, 2, 3] * 500))
+    held = owners[torch.stack(fitting._folds(owners)).any(0)]
+    assert 300 <= len(held) <= 400 and (held % 3 > 0).all() and held.max() > 1490

@@ -18,35 +18,33 @@ from pplightning.inference.parts import Deformation
 from pplightning.inference.state import Observation, State
 from pplightning.registry import register
 
-_Process = tuple[float, float, float, float, int]  # shift, affine, elastic, reach and modes
+_Process = tuple[float, float, float]  # the spreads of the shift, affine and elastic parts
 
 
 @register("image_warp")
 class ImageWarp(Deformation):
     """g(p) ← g(p + d(p)), where each axis of the displacement d is a Gaussian process.
 
-    Its covariance is shift² + affine² · p·p′ + elastic² · exp(−‖p − p′‖² / 2 reach²), in
-    half-widths of the image, and θ weighs its leading `modes`. With `normalised`, the warped
+    Its covariance is shift² + affine² · p·p′ + elastic² · exp(−‖p − p′‖² / 2 REACH²), in
+    half-widths of the image, and θ weighs its leading `MODES`. With `normalised`, the warped
     prediction is scaled to unit norm, so that shrinking an exemplar does not make it cheaper.
     """
 
     block, axes = "warp", 3
-    GRID = 14
+    REACH, MODES = 0.4, 20
+    GRID = 14  # the modes are computed on a grid of this side, and interpolated to the image's
 
     def __init__(
         self,
         shift: float = 0.1,
         affine: float = 0.15,
         elastic: float = 0.08,
-        reach: float = 0.4,
-        modes: int = 20,
         normalised: bool = False,
     ) -> None:
-        self.modes, self.normalised = modes, normalised
-        self.process = shift, affine, elastic, reach, modes
+        self.process, self.normalised = (shift, affine, elastic), normalised
 
     def size(self, shape: torch.Size) -> int:
-        return 2 * self.modes
+        return 2 * self.MODES
 
     def draws(self, count: int, shape: torch.Size, random: torch.Generator) -> Tensor:
         """Draws of the first three modes alone, which are nearly the affine ones."""
@@ -87,9 +85,9 @@ class ImageWarp(Deformation):
         products = products.mul_(weight * units).flatten(3)
         pairs = _mode_products(x, self.process, height, width)
         entries = (products[:, :, :3].flatten(0, 2) @ pairs).view(-1, 3 * pairs.shape[1])
-        curvature = entries.index_select(1, _entry_places(state.hypotheses, self.modes))
+        curvature = entries.index_select(1, _entry_places(state.hypotheses, self.MODES))
         pull = products[:, :, 3:].flatten(0, 2) @ _modes(x, self.process, height, width).T
-        shape = *prediction.shape[:2], 2 * self.modes
+        shape = *prediction.shape[:2], 2 * self.MODES
         return curvature.view(*shape, -1), pull.view(shape)
 
     def slope_products(self, prediction: Tensor, observed: Observation) -> Tensor:
@@ -106,7 +104,8 @@ class ImageWarp(Deformation):
 @constant
 def _modes(process: _Process, height: int, width: int) -> Tensor:
     """The leading modes of the warp's Gaussian process: (modes, pixels)."""
-    (shift, affine, elastic, reach, count), side = process, ImageWarp.GRID
+    shift, affine, elastic = process
+    reach, count, side = ImageWarp.REACH, ImageWarp.MODES, ImageWarp.GRID
     # The stretch, and the choice of signs below, make the modes the same on every machine.
     stretch = torch.tensor([1, 0.99]).double()
     points = places(stretch, side, side)[:, 1:] * stretch

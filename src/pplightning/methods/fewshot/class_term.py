@@ -8,13 +8,13 @@ from pplightning.inference import Observation, State, Term
 
 
 class ClassTerm(Term):
-    """Has no latent and scores all classes at once, so it also helps to draw up the shortlist."""
+    """A term without latents. It scores all classes at once, so it also ranks the shortlist."""
 
     constant = True
 
     @abstractmethod
     def energies(self, observed: Observation) -> Tensor:
-        """(sample, class)."""
+        """The energy of every class: (sample, class)."""
 
     def energy(self, state: State, observed: Observation) -> Tensor:
         return observed.once(self, lambda: self.energies(observed)).gather(1, state.hypotheses)

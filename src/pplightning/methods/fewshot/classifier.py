@@ -183,10 +183,16 @@ class FewShotExperts(GenerativeClassifier):
 
         return review(self, self.held_out) if self.held_out else []
 
+    def preprocessed(self, samples: Samples) -> Observation:
+        """Checked samples in the model's layout and on its device, with their gaps bridged."""
+        chunks = (samples[i : i + self.chunk] for i in range(0, len(samples), self.chunk))
+        parts = [replace(self.inputs.observe(chunk), mask=None) for chunk in chunks]
+        return concatenate(parts, self.device)
+
     def as_examples(self, raw: Observation) -> Observation:
-        """Preprocessed samples as they are stored: without gaps, and with their features."""
-        whole = replace(raw, mask=None).map(lambda tensor: tensor.to(self.device).contiguous())
-        return concatenate([self.prepared(chunk) for chunk in self.chunks(whole)], self.device)
+        """Preprocessed samples as they are stored, with their features."""
+        chunks = self.chunks(raw.map(Tensor.contiguous))
+        return concatenate([self.prepared(chunk) for chunk in chunks], self.device)
 
     def chunks(self, examples: Observation) -> list[Observation]:
         return [examples[i : i + self.chunk] for i in range(0, len(examples), self.chunk)]
@@ -201,7 +207,7 @@ class FewShotExperts(GenerativeClassifier):
         labels = self.classes[self.owners.cpu().numpy()].tolist() + check_labels(y, len(samples))
         names = [*self.names, *(names or map(str, range(len(self.names), len(labels))))]
         with torch.inference_mode(False), self.evaluating():
-            new = self.as_examples(self.inputs.observe(samples))
+            new = self.as_examples(self.preprocessed(samples))
             examples = concatenate([self.examples, new], self.device)
             vars(self).update(vars(learnt(self, examples, labels, names, newest=len(new))))
         return self

@@ -34,7 +34,7 @@ def matches(model: "FewShotExperts", belief: Belief, look: Look) -> Picture:
 
 
 def unexplained(belief: Belief, look: Look, usual: float) -> Picture:
-    """The photograph, shaded where its patches' errors near or pass the `usual` worst one."""
+    """The photograph, shaded where a patch's error nears `usual`, an example's worst patch's."""
     errors = belief.terms["patches"].error
     assert errors is not None
     photo = look.draw(belief.observed[0])

@@ -39,6 +39,17 @@ def class_means(values: Tensor, owners: Tensor) -> Tensor:
     return values.new_zeros(len(counts), *values.shape[1:]).index_add_(0, owners, values) / counts
 
 
+def siblings(examples: Tensor, owners: Tensor, count: int) -> Tensor:
+    """Pairs each example with the `count` nearest others of its class: (pair, 2) numbers."""
+    pairs = []
+    for own in groups(owners):
+        flat = examples[own].flatten(1)
+        apart = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
+        near = own[apart.topk(min(count, len(own) - 1), largest=False).indices]
+        pairs.append(torch.stack([own[:, None].expand_as(near), near], 2).flatten(0, 1))
+    return torch.cat(pairs)
+
+
 def kept(owners: np.ndarray, most: int, newest: int = 0) -> np.ndarray:
     """The numbers of up to `most` examples a class, class by class.
 

@@ -44,7 +44,7 @@ def fit_experts(
         inputs = _blank(inputs, settings, {}).suited(samples, len(classes))
         base = _blank(inputs, settings, inference or {})
         chosen = kept(targets, base.MOST)
-        raw = base.inputs.observe(take(samples, chosen))
+        raw = base.preprocessed(take(samples, chosen))
         known = [str(i if names is None else names[i]) for i in chosen]
         return _fitted(base, raw, [labels[i] for i in chosen], known)
 
@@ -78,7 +78,7 @@ def _refitted(spec: Spec, tensors: dict[str, Tensor]) -> FewShotExperts:
         if spec["part"] == "image_experts":
             plain = _blank(inputs, asked, {})
             inputs = plain.suited(plain.inputs.drawable(exemplars), len(spec["classes"]))
-            # The examples were shrunk before they could be cut out, so inputs must be too.
+            # Format 1 shrank its examples before they could be cut out, so inputs are shrunk too.
             inputs = inputs | ({"shrunk": True} if inputs["part"] == "symbol_inputs" else {})
         base, names = _blank(inputs, asked, {}), list(map(str, range(len(labels))))
         return _fitted(base, base.from_format_1(exemplars), labels, names)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_SHARED = 0.5  # the spread that the log precisions have in common, under their prior
+_SHARED = 0.5  # under the prior, the spread of a part that all log precisions have in common
 _STEPS, _CLOSE = 25, 1e-3  # the most steps, and the size of a step that counts as none
 
 
@@ -12,7 +12,7 @@ def fitted_factors(energies: Tensor, truth: Tensor, spread: float) -> tuple[Tens
     """The most probable factor on each term's energies (example, class, term), and its −log p.
 
     It minimises the cross-entropy of softmax(−F) under a log-normal prior around 1, by Gauss-Newton
-    steps on the logarithms. `spread` is what each of those has alone under the prior.
+    steps on the factors' logarithms. `spread` is the prior's spread of each one's own part.
     """
     energies, truth = energies.cpu().double(), truth.cpu()
     prior = torch.linalg.inv(_SHARED**2 + spread**2 * torch.eye(energies.shape[2]).double())

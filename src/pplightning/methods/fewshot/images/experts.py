@@ -1,4 +1,4 @@
-"""Few-shot experts of images."""
+"""The few-shot model of images: its settings, its terms, and what it takes for unknown."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -27,12 +27,13 @@ from pplightning.methods.fewshot.images.terms import (
 )
 from pplightning.registry import Spec, register
 
-_VARIANCE = 0.035**2
-_MOST_STORED = 5000  # predictions, which many classes share out
-_TURNS, _MOST_TURNED = 24, 32  # turns of an example, and examples a class then
-_SURVEYED = 60  # examples that show whether these are symbols
-_COUNTS = 0.8  # the precision from which place or size is worth a mention
-_POOR = 0.75  # held-out accuracy
+_VARIANCE = 0.035**2  # of the noise on each value of the view
+_MOST_STORED = 5000  # warped examples in the bank, which the classes share equally
+_TURNS = 24  # with `turns`, each example is stored at this many angles,
+_MOST_TURNED = 32  # and a class keeps this many examples at most
+_SURVEYED = 60  # this many examples decide whether the images are symbols
+_COUNTS = 0.8  # from this precision on, the user is told that place or size matters
+_POOR = 0.75  # under this held-out accuracy, the user is advised to try photos
 _FORMLESS = 100.0  # added to the unknown score of a blank image, or of noise
 
 
@@ -43,11 +44,11 @@ class Settings:
     turns: bool = False  # whether an image may be turned any way
     framed: bool = True  # whether symbols on plain paper are cut out
     warp: float = 1.0  # the warp's prior spread, relative to the usual one
-    elastic: float = 1.0  # that of its elastic part alone
+    elastic: float = 1.0  # a further factor on the spread of the warp's elastic part
     steps: int = 2
-    bank: int = 128  # stored predictions a class, at most
-    survivors: int = 16  # examples that are refined
-    refined: int = 4  # at most, in one class
+    bank: int = 128  # the most warped examples that are stored for a class
+    survivors: int = 16  # examples that are refined, in all
+    refined: int = 4  # the most of them in one class
     edges: float = 0.7  # the edge maps' share of the view
     overlap: float = 0.8  # how far the errors of a class's exemplars count as correlated
     gathering: float = 0.4  # the extra cost of errors that gather in one spot
@@ -105,7 +106,7 @@ class ImageExperts(FewShotExperts):
         return f"{note} Its place and size on the page count for little."
 
     def advice(self, setting: str) -> str | None:
-        """If pixels do badly on colour images, to try the `setting` that asks for photos."""
+        """A hint to try `setting`, which asks for photos, if colour images are read badly."""
         if self.held_out is None or self.inputs.channels == 1:
             return None
         if (right := np.equal(self.held_out.truth, self.held_out.answers).mean()) >= _POOR:
@@ -120,12 +121,9 @@ class ImageExperts(FewShotExperts):
         return {name: getattr(self.settings, name) for name in names}
 
     def updates(self) -> Spec:
-        classes = max(1, self.settings.survivors // min(self._shots, self.settings.refined))
+        shots = self.shots * (2 if self.settings.turns else 1)  # an example may match at two turns
+        classes = max(1, self.settings.survivors // min(shots, self.settings.refined))
         return {"blocks": {"warp": {"update": {"part": "template_step"}}}, "shortlist": classes}
-
-    @property
-    def _shots(self) -> int:
-        return self.shots * (2 if self.settings.turns else 1)
 
     def terms(self) -> dict[str, Term]:
         terms: dict[str, Term] = {"template": self._template()}
@@ -155,17 +153,18 @@ class ImageExperts(FewShotExperts):
             floor=1e-4 / _VARIANCE,
             redrawn=[ImageWarp(shift, affine, elastic)],
             turns=turns,
-            # Among many examples, a mixture fills such a spot by itself.
+            # With many examples, the mixture itself makes up for a spot that one of them lacks.
             gathering=settings.gathering * min(1, 4 / self.shots),
         )
 
     def _filled(self, observed: Observation) -> Tensor:
-        """The average example stands in for what is hidden, and keeps the view's usual norm."""
+        """The images with the mean example in their hidden parts, so that the norm stays usual."""
         if observed.mask is None:
             return observed.values
         return observed.values.where(observed.mask, self.exemplars.mean(0))
 
     def prepared(self, observed: Observation) -> Observation:
+        """A symbol with hidden parts is cut out again, once those are filled."""
         inputs = self.inputs
         if isinstance(inputs, SymbolInputs) and (
             observed.mask is not None or not observed.features
@@ -174,6 +173,7 @@ class ImageExperts(FewShotExperts):
         return observed
 
     def _view(self, observed: Observation) -> Observation:
+        """The maps on which errors are measured. A pixel that is partly hidden is left out."""
         images = observed.features.get("symbol", None)
         images = self._filled(observed) if images is None else images
         images = (1 - images).where(self.light_ground, images)
@@ -199,7 +199,10 @@ class ImageExperts(FewShotExperts):
         return min(super().threshold_below(strangers), _FORMLESS / 2)
 
     def misfit(self, solution: Solution, observed: Observation) -> Tensor:
-        """F₁ − (F₂ − F₁) / 2 of the template alone, since a symbol's place is never strange."""
+        """F₁ − (F₂ − F₁) / 2, from the two lowest energies of the template.
+
+        The other terms are left out, since a symbol is not unknown for its place or size.
+        """
         energy = solution.energies["template"] / self.inference.precisions["template"]
         lowest = energy.topk(min(2, energy.shape[1]), largest=False).values
         return 1.5 * lowest[:, 0] - 0.5 * lowest[:, -1]

@@ -16,8 +16,8 @@ from pplightning.methods.fewshot.class_term import ClassTerm
 from pplightning.methods.fewshot.grouping import class_means
 from pplightning.methods.fewshot.template import Template
 
-VIEW = 18  # pixels a side
-_DIRECTIONS = 8
+VIEW = 18  # the side, in pixels, of the maps on which errors are measured
+_DIRECTIONS = 8  # there is a map of edges for each
 _LEAST_SPREAD = 0.05  # of a class's place, in half-widths of the page, or of its log size
 
 
@@ -27,7 +27,10 @@ def softened(images: Tensor, side: int, width: float) -> Tensor:
 
 
 def view_of(images: Tensor, edges: float) -> Tensor:
-    """Blurred colours and, for the share `edges` of a unit norm, edges by their direction."""
+    """Maps of blurred colour, and of the edges in each direction: (n, map, VIEW, VIEW).
+
+    Together they have unit norm, and `edges` is the edge maps' share of its square.
+    """
     grey = softened(images.mean(1, keepdim=True), 2 * VIEW, 0.7)
     down, across = torch.gradient(grey, dim=(2, 3))
     cos, sin = _directions(images)
@@ -45,7 +48,7 @@ def _directions() -> Tensor:
 
 
 def turned(images: Tensor, count: int) -> Tensor:
-    """Each square image at `count` even turns, the unturned first: (n × count, ...)."""
+    """Each square image at `count` equal steps of a full turn, from none: (n × count, ...)."""
     poses = images.new_zeros(len(images), count, 4)
     poses[..., 2] = torch.arange(count, device=images.device) * (2 * math.pi / count)
     return moved(images.repeat_interleave(count, 0), poses.flatten(0, 1))
@@ -62,7 +65,8 @@ def rounded(images: Tensor) -> Tensor:
 class ImageTemplate(Template):
     """A template whose errors cost more where they gather in one spot, as a missing stroke's do.
 
-    Its exemplars may be cut-out symbols, and may each stand `turns` times, at even turns.
+    `gathering` weighs that cost. The exemplars may be cut-out symbols. Each may be given `turns`
+    times in a row, turned by equal angles.
     """
 
     def __init__(self, *parts: Any, turns: int, gathering: float, **settings: Any) -> None:
@@ -76,6 +80,7 @@ class ImageTemplate(Template):
         return energy + self.gathering * unevenness.log()
 
     def placed(self, prediction: Tensor, observed: Observation) -> Tensor:
+        """A cut-out symbol is drawn back onto the input's paper, in the input's own frame."""
         if "frame" not in observed.features:
             return prediction
         page = observed.filled()

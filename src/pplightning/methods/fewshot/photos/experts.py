@@ -1,4 +1,4 @@
-"""Few-shot experts of photographs."""
+"""The few-shot model of photographs: that of images, with terms for a backbone's features."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -22,10 +22,10 @@ from pplightning.networks.backbone import PATCH, Backbone
 from pplightning.registry import Spec, register
 from pplightning.report.content import Look, Picture
 
-_MOST_VIEWS = 8000  # examples times their turns; a fit takes the square of this in time
-_CELLS = 6  # a side of the layout
-_ONE_EXAMPLE_ERROR = 0.25  # usual for a worst patch, where there is no other example to tell
-_WORST = 3  # patches whose errors make the unknown score
+_MOST_VIEWS = 8000  # the limit on examples times their turns; a fit's time grows with its square
+_CELLS = 6  # the layout is a grid with this many cells a side
+_ONE_EXAMPLE_ERROR = 0.25  # the worst patch's usual error, if there are no two examples to compare
+_WORST = 3  # the errors of this many patches make the unknown score
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,10 @@ class PhotoExperts(images.ImageExperts):
         }
 
     def prepared(self, observed: Observation, turns: bool = False) -> Observation:
-        """The backbone sees one picture at a time: in bfloat16, a batch could change a result."""
+        """With the backbone's features in place of the pixels, at eight turns if `turns`.
+
+        It sees one picture at a time, because in bfloat16 a batch could change a result.
+        """
         if "pixels" not in observed.features:
             return observed
         grids, features = observed.features["grid"], []
@@ -99,8 +102,7 @@ class PhotoExperts(images.ImageExperts):
                 f"{count:,} photographs are over the limit of {most:,} in one model. "
                 "Give fewer a class, such as with data.shots=8."
             )
-        whole = replace(raw, mask=None).map(lambda tensor: tensor.to(self.device))
-        return self.prepared(whole, self.settings.turns)
+        return self.prepared(raw, self.settings.turns)
 
     def _described(self, photo: Tensor) -> dict[str, Tensor]:
         tokens = self.backbone(photo)
@@ -114,7 +116,7 @@ class PhotoExperts(images.ImageExperts):
         }
 
     def _errors(self, observed: Observation, sample: int, examples: Tensor) -> Tensor:
-        """Of one sample's patches, against those of some examples: (rows, columns)."""
+        """The errors of one sample's patches, given some examples' patches: (rows, columns)."""
         rows, columns = observed.features["grid"][sample].int().tolist()
         patches = observed.features["patches"][sample, 0, : rows * columns]
         errors = patch_errors(patches, examples).view(rows, columns)
@@ -134,7 +136,8 @@ class PhotoExperts(images.ImageExperts):
         score = (torch.stack(worst) + 0.01).log()
         if len(self.classes) == 1:
             return score
-        # The free energy's units are the precisions', and a log error varies more than a share.
+        # Dividing by the precisions makes energies comparable between fits. The template's counts
+        # four times, because a log error varies more than a class's share does.
         precisions = self.inference.precisions
         scale = (precisions["gist"] + precisions["layout"] + 4 * precisions["template"]) / 3
         return energy / scale + 0.25 * score
@@ -156,6 +159,7 @@ class PhotoExperts(images.ImageExperts):
     def believe(
         self, observed: Observation, start: State | None = None, trace: bool = False
     ) -> Belief:
+        """With the errors of the layout and of the patches drawn at the size of the thumbnail."""
         belief = super().believe(observed, start, trace)
         terms, nothing = dict(belief.terms), observed.values.new_zeros(1, 1)
 

@@ -10,16 +10,17 @@ from pplightning.inference import Account, Observation, State
 from pplightning.methods.fewshot.class_term import ClassTerm
 from pplightning.methods.fewshot.grouping import best_members, class_means, members
 
-_NAMED = 3  # examples that an account names
-_AT_ONCE = 32  # examples whose patches are compared at a time
+_NAMED = 3  # an account names this many examples
+_AT_ONCE = 32  # the patches of this many examples are compared at a time
 
 
 class Share(ClassTerm):
     """1 − a class's share, when all examples together explain a feature by ridge regression.
 
-    The feature is (sample, turn, width) or (sample, turn, cell, width), and an input is seen
-    unturned. It is whitened and made a unit vector. `ridge` is relative to the examples' variance.
-    An account's squared error is how far, in each cell, a class's share is short of the largest.
+    The feature is (sample, turn, width) or (sample, turn, cell, width). Examples count at every
+    turn, and an input at the first alone. Each is whitened and made a unit vector. `ridge` is
+    relative to the examples' variance. In an account, a cell's squared error is how far the class's
+    share in that cell falls short of the largest.
     """
 
     def __init__(

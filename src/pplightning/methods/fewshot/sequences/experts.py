@@ -16,7 +16,7 @@ from pplightning.inference.free_energy import total
 from pplightning.inference.likelihoods import CorrelatedGaussian
 from pplightning.inference.shortlist import Shortlist
 from pplightning.inputs.sequences import SequenceInputs, resampler
-from pplightning.methods.fewshot.grouping import groups
+from pplightning.methods.fewshot.grouping import groups, siblings
 from pplightning.methods.fewshot.sequences.duration import Duration
 from pplightning.methods.fewshot.sequences.framing import Framed, Framing
 from pplightning.methods.fewshot.sequences.motifs import Motifs
@@ -27,11 +27,12 @@ from pplightning.methods.fewshot.template import Template, aligner
 from pplightning.models.classifier import Readout
 from pplightning.registry import Spec, register
 
-_SIBLINGS = 8  # of its class's nearest examples that each is aligned with, to estimate the noise
+_SIBLINGS = 8  # to estimate the noise, an example is aligned with this many others of its class
 _PAIRS = 4096  # the most alignments for that
 _MOTIF_EXAMPLES = 32  # the most examples a class whose windows are kept
 _STRICTEST, _LAXEST = -3.5, -2.4  # thresholds of the unknown score, with one example a class
-_DECISIVE = 1.25  # a lead that inference does not overturn, over the precisions that it refines
+# Inference hardly ever overturns a lead of this many times the template's and motifs' precisions.
+_DECISIVE = 1.2
 
 
 @dataclass(frozen=True)
@@ -191,18 +192,17 @@ class SequenceExperts(Spotting):
         return self.classes[self._by_chunks(self._winners, x, None).probabilities.numpy().argmax(1)]
 
     def _winners(self, observed: Observation) -> Readout:
-        """Scores whose highest is the winning class's, from the terms' estimates where they do.
+        """Scores of which the winning class has the highest. They need not be probabilities.
 
         Inference changes only the energies of the template and the motifs. So it is skipped where
-        a class's estimate leads by more than those two can make up.
+        a class's estimated energy leads by more than those two are likely to make up.
         """
         engine = self.engine
         objective = engine.objective
         if self.inference.terms or "template" not in objective.active:
             return self.read(observed, unknown=False)
-        estimates = total(
-            Shortlist.of(objective, engine.start(objective, observed), observed, 1).estimates
-        )
+        start = engine.start(objective, observed)
+        estimates = total(Shortlist.of(objective, start, observed, 1).estimates)
         margin = _DECISIVE * sum(engine.precisions.get(k, 1) for k in ("template", "motifs"))
         close = estimates < estimates.amin(1, keepdim=True).add_(margin)
         clear = close.sum(1, keepdim=True) == 1
@@ -231,7 +231,7 @@ class SequenceExperts(Spotting):
         return score + self.derived("novelty", lambda: Novelty(self.examples))(values)
 
     def threshold_for(self, scores: Tensor) -> float:
-        """A few examples may agree by chance, so leave room: a factor and an amount of error."""
+        """Above most known inputs' scores. A few may agree by chance, so they get more room."""
         usual = scores.quantile(0.95) + (scores.std(correction=0) + 0.6) / len(scores)
         return math.log(usual.exp().item() + 0.04 / len(scores))
 
@@ -244,6 +244,7 @@ class SequenceExperts(Spotting):
         return self.noise**2 * torch.block_diag(*[block] * self.inputs.shape[0])
 
     def estimate(self) -> None:
+        """Set the noise from the differences that remain between aligned examples of a class."""
         self.noise, self.drift = self.noise.new_tensor(0.4), self.drift.new_tensor(1.0)
         self.covariance = self._plain_covariance()
         if not len(differences := self._differences()):
@@ -261,7 +262,8 @@ class SequenceExperts(Spotting):
     def _differences(self) -> Tensor:
         """What is left when each exemplar is explained by its nearest siblings: (pair, *view)."""
         examples = _view(Observation(self._framed()[1]), self.coarse).values
-        pairs = self.of_examples("siblings", lambda: _siblings(examples, self.owners))
+        pairs = self.of_examples("siblings", lambda: siblings(examples, self.owners, _SIBLINGS))
+        pairs = pairs[np.random.default_rng(0).permutation(len(pairs))[:_PAIRS]]
         if not len(pairs):
             return examples[:0]
         engine = aligner(examples, CorrelatedGaussian(self.covariance), self._deformations(), 3)
@@ -275,15 +277,3 @@ class SequenceExperts(Spotting):
         beliefs = map(self.believe, self.observe(samples))
         predictions = (row for belief in beliefs for row in belief.best(belief.prediction))
         return [self.inputs.filled(*pair) for pair in zip(samples, predictions, strict=True)]
-
-
-def _siblings(examples: Tensor, owners: Tensor) -> Tensor:
-    """The numbers (pair, 2) of examples, each with one of the nearest others of its class."""
-    found = []
-    for own in groups(owners):
-        flat = examples[own].flatten(1)
-        apart = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
-        near = own[apart.topk(min(_SIBLINGS, len(own) - 1), largest=False).indices]
-        found.append(torch.stack([own[:, None].expand_as(near), near], 2).flatten(0, 1))
-    pairs = torch.cat(found)
-    return pairs[np.random.default_rng(0).permutation(len(pairs))[:_PAIRS]]

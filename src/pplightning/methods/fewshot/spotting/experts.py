@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from pplightning.methods.fewshot.spotting.spotter import Spotter
     from pplightning.methods.fewshot.spotting.stream import Stream
 
-_TEMPLATES = 160  # examples that a window is compared with, if each class can have two
-# Format 1 kept only the examples' median length, and that only from 16 to 128 steps. These are the
-# least and the most by which an example may have been longer.
+_TEMPLATES = 160  # the most examples that a window is compared with, though every class has two
+# Format 1 kept only the examples' median length, clipped to between 16 and 128 steps. These are the
+# least and the greatest factor by which an example's true length may differ from that.
 _DOUBTS = {16: (0.5, 1.3), 128: (0.8, 8.0)}
 _USUAL_DOUBT = (0.75, 1.3)
 
@@ -47,7 +47,7 @@ class Background(nn.Module):
 
 
 class Spotting(FewShotExperts):
-    """All that spotting needs comes from the stored examples and background, when first asked."""
+    """Adds `spot` and `stream`. What they need is derived from the examples and background."""
 
     def __init__(self, **spec: Any) -> None:
         super().__init__(**spec)

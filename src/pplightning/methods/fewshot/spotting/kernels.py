@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 BINS = 24  # a window of any length is cut into this many
-BAND = 5  # how many bins a warp may move one
+BAND = 5  # a warp moves a bin by this many at most
 HOLD = np.float32(0.12 / BINS)  # the cost of each bin by which a warp runs ahead or behind
 
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.ndimage import gaussian_filter1d
 
+from pplightning.methods.fewshot.grouping import siblings
 from pplightning.methods.fewshot.spotting.kernels import BAND, BINS, HOLD
 from pplightning.methods.fewshot.spotting.settings import SETTINGS
 
-_SIBLINGS = 3
+_SIBLINGS = 3  # an example is paired with this many of the nearest others of its class
 
 
 class Parts(NamedTuple):
@@ -18,7 +20,7 @@ class Parts(NamedTuple):
 
 
 class Metric:
-    """A mix of features counts for less where examples of one class differ in it.
+    """Describes windows. A mix of features counts for less if examples of a class differ in it.
 
     `windows` are the examples, binned, and `owners` their classes.
     """
@@ -31,10 +33,8 @@ class Metric:
         self.mixing = np.diag(np.array([1, SETTINGS.deviations], np.float32).repeat(features // 2))
         self.wander = np.ones(features, np.float32)
         shapes, sizes, levels = self.parts(windows)
-        flat = shapes.reshape(len(shapes), -1)
-        siblings = (owners[:, None] == owners) & ~np.eye(len(owners), dtype=bool)
-        nearest = np.where(siblings, -flat @ flat.T, np.inf).argsort(1).argsort(1) < _SIBLINGS
-        self.pairs = one, other = np.nonzero(siblings & nearest)
+        pairs = siblings(torch.from_numpy(shapes), torch.from_numpy(owners), _SIBLINGS)
+        self.pairs = one, other = pairs.numpy().T
 
         wander = np.full(features, np.exp(2 * sizes).mean() / features / 4)
         if len(one):
@@ -47,6 +47,7 @@ class Metric:
         self.wander = np.sqrt(features * (wander + 0.3 * wander.mean())).astype(np.float32)
 
     def parts(self, windows: np.ndarray) -> Parts:
+        """Binned windows (window, bin, feature), taken apart into shape, size and level."""
         levels = windows.sum(1) / BINS
         moves = windows - (levels * self.levelled)[:, None]
         powers = np.square(moves).sum(1, keepdims=True)
@@ -61,11 +62,10 @@ class Metric:
         one, other = self.pairs
         theirs = Parts(*(part[other] for part in examples))
         theirs = theirs._replace(shapes=aligned(theirs.shapes, examples.shapes[one]))
-        shares = (one == np.arange(len(examples.sizes))[:, None]) / np.bincount(one)[one]
-        shapes, sizes, levels = (
-            own + SETTINGS.pooling * np.tensordot(shares.astype(np.float32), near - own[one], 1)
-            for own, near in zip(examples, theirs, strict=True)
-        )
+        weights = SETTINGS.pooling / np.bincount(one)[one].astype(np.float32)
+        shapes, sizes, levels = moved = [part.copy() for part in examples]
+        for part, near in zip(moved, theirs, strict=True):
+            np.add.at(part, one, (weights * (near - part[one]).T).T)
         return Parts(_normalised(shapes), sizes, levels)
 
 

@@ -1,5 +1,6 @@
 """Telling a window that holds a gesture from one that does not, learnt from the examples."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,16 +9,18 @@ from scipy.ndimage import uniform_filter1d
 
 from pplightning.inputs.sequences import bridged
 from pplightning.methods.fewshot.spotting.kernels import binned
-from pplightning.methods.fewshot.spotting.metric import Metric
+from pplightning.methods.fewshot.spotting.metric import Metric, Parts
 from pplightning.methods.fewshot.spotting.settings import SETTINGS
 from pplightning.methods.fewshot.spotting.templates import Templates
 
 HOPS = 10  # a window moves on by its length over this
-_BEGINNINGS = (0.5, 0.6, 0.7, 0.8, 0.9)  # shares of a gesture from which it is seen to be under way
-_BEGUN = 4  # examples a class whose beginnings are kept
-_LARGEST = 1e6  # in the examples' standard deviations
+_BEGINNINGS = (0.5, 0.6, 0.7, 0.8, 0.9)  # first parts of a gesture that show it to be under way
+_BEGUN = 4  # the beginnings of this many examples a class are kept
+_LARGEST = 1e6  # values are clipped to this, in the examples' standard deviations
 _CLOSE = 0.1  # differences between costs under this say little about the class
-_RANDOM_GESTURES, _CHUNK = 40, 256
+_RANDOM_GESTURES = 40  # random movement lasts as long as this many gestures
+_HELD_OUT = 200  # the most examples that are explained by the others, to see what a gesture costs
+_CHUNK = 256  # windows at a time
 
 
 class _Peak(NamedTuple):
@@ -28,9 +31,10 @@ class _Peak(NamedTuple):
 class Spotter:
     """A window is a gesture if it costs less than `limit`, and less than under any of `decoys`.
 
-    `takes` are (time, channel), and `owners` their classes' numbers, in rising order. `doubts` has,
-    for each take, the least and the most by which its true length may be a multiple of the one
-    given. `background` holds (time, channel) stretches without a gesture.
+    `takes` are (time, channel), and `owners` their classes' numbers, in rising order. `doubts` has
+    the least and the greatest factor by which each take's true length may differ from the given
+    one. `background` holds (time, channel) stretches without a gesture. The decoys are those of its
+    windows that look most like gestures.
     """
 
     def __init__(
@@ -69,10 +73,12 @@ class Spotter:
             np.concatenate([spans[few] + np.log(share) for share in _BEGINNINGS]),
         )
 
-        held_out = Templates(examples, spans).costs(examples, np.exp(logs.mean(1)))
-        np.fill_diagonal(held_out, np.inf)
-        tried = np.bincount(owners)[owners] > 1
-        held_out = self.by_class(held_out[tried])
+        tried = np.flatnonzero(np.bincount(owners)[owners] > 1)
+        tried = tried[:: max(1, math.ceil(len(tried) / _HELD_OUT))]
+        some = Parts(*(part[tried] for part in examples))
+        held_out = Templates(examples, spans).costs(some, np.exp(logs[tried].mean(1)))
+        held_out[np.arange(len(tried)), tried] = np.inf  # an example may not explain itself
+        held_out = self.by_class(held_out)
         self.sharpness = _sharpness(held_out, owners[tried])
         peaks = self._peaks(list(map(self.standardised, background)))
         self.limit = _limit(
@@ -94,11 +100,11 @@ class Spotter:
         return np.pad(raw, [(0, 0), (self._rests * len(steps)).astype(int)], "edge")
 
     def by_class(self, costs: np.ndarray) -> np.ndarray:
-        """Each example's cost → that of each class's best."""
+        """(..., example) costs → (..., class): the lowest of each class."""
         return np.minimum.reduceat(costs, self._firsts, axis=-1)
 
     def _peaks(self, stretches: Sequence[np.ndarray]) -> list[_Peak]:
-        """The windows that look most like gestures and are not one movement, the best first."""
+        """The windows that look most like gestures and hardly overlap, the cheapest first."""
         peaks = []
         for stretch in stretches:
             firsts = [
@@ -127,14 +133,14 @@ def beliefs(costs: np.ndarray, sharpness: float) -> np.ndarray:
 
 
 def _sharpness(held_out: np.ndarray, owners: np.ndarray) -> float:
-    """The one that best predicts the held-out examples' classes. With none, be less sure."""
+    """The sharpness that best predicts held-out classes. Without any, it is half the most."""
     choices = SETTINGS.sharpness * np.array([0.5, 1, 0.7, 0.35, 0.25, 0.125])
     fits = [np.log(beliefs(held_out, s)[np.arange(len(owners)), owners]).sum() for s in choices]
     return float(choices[np.argmax(fits)])
 
 
 def _limit(held_out: np.ndarray, random: Sequence[float], background: Sequence[float]) -> float:
-    """Between what examples cost under each other and what random movement costs.
+    """The most that a gesture may cost: between held-out examples' costs and random movement's.
 
     Background that costs less lowers it, but not so far that the examples would be missed. One
     window of the background may be a gesture that nobody labelled, so the second lowest counts.
@@ -150,6 +156,7 @@ def _limit(held_out: np.ndarray, random: Sequence[float], background: Sequence[f
 
 
 def _whole(stretches: Sequence[np.ndarray]) -> np.ndarray:
+    """Each stretch, binned as one window."""
     return np.concatenate([binned(s, np.array([0]), np.array([len(s)])) for s in stretches])
 
 
@@ -164,7 +171,7 @@ def _movement(take: np.ndarray) -> tuple[int, int]:
 
 
 def _random_movement(gestures: Sequence[np.ndarray]) -> np.ndarray:
-    """As large and as smooth as the gestures, but with random phases: (time, channel)."""
+    """A signal (time, channel) with the gestures' spectrum, but random phases."""
     random = np.random.default_rng(0)
     chosen = np.resize(random.permutation(len(gestures)), _RANDOM_GESTURES)
     joined = np.concatenate([gestures[i] for i in chosen.tolist()])

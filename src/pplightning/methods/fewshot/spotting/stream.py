@@ -14,12 +14,15 @@ from pplightning.models.events import Event
 
 
 class Candidate(NamedTuple):
+    """A window that is cheap enough to be a gesture, and awaits the decision."""
+
     start: int
     end: int
     merit: float
     costs: np.ndarray  # (class,)
 
     def clashes(self, start: int, end: int) -> bool:
+        """Whether it overlaps that window so far that both must be the same movement."""
         shared = min(self.end, end) - max(self.start, start)
         return shared > SETTINGS.shared * min(self.end - self.start, end - start)
 
@@ -35,6 +38,7 @@ class Stream:
         self, spotter: Spotter, labels: Sequence[Any], classify: Callable[[Any], np.ndarray]
     ) -> None:
         self._spotter, self._labels, self._classify = spotter, labels, classify
+        # Work is done once a tick. A longer window is tried only once in its period of ticks.
         self._tick = max(1, int(spotter.lengths[0]) // HOPS)
         self._periods = (spotter.lengths / HOPS / self._tick).round().clip(1).astype(int)
         self._beginnings = spotter.beginnings.lengths()
@@ -82,11 +86,12 @@ class Stream:
         return binned(self._held[:count], count - lengths, np.full(len(lengths), count)), lengths
 
     def _merits(self, costs: np.ndarray, windows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """A window that explains more of the movement beats a part of itself."""
+        """How far under the limit a window is, times its movement, so a whole beats its parts."""
         below = np.maximum(self._spotter.limit - costs.min(1), 0)
         return below * np.sqrt(lengths) * _motion(windows).mean(1)
 
     def _propose(self, lengths: np.ndarray) -> None:
+        """Try the windows of these lengths that end now, and keep the good ones as candidates."""
         spotter = self._spotter
         windows, lengths = self._latest(lengths)
         parts = spotter.metric.parts(windows)
@@ -106,6 +111,7 @@ class Stream:
         return self._held[max(0, candidate.start - self._first) : candidate.end - self._first]
 
     def _decide(self) -> list[Event]:
+        """Turn the earliest of the best candidates into events, once nothing can beat them."""
         events = []
         while self._pending:
             winners: list[Candidate] = []
@@ -141,7 +147,10 @@ class Stream:
         return bool((SETTINGS.patience * merits > candidate.merit).any())
 
     def _event(self, candidate: Candidate) -> Event:
-        """Its confidence is that it is a gesture, a half at the limit, times that of its class."""
+        """The confidence is the probability of the class, times that of any gesture.
+
+        The latter is one half for a window that costs as much as the limit.
+        """
         spotter, lowest = self._spotter, candidate.costs.min()
         belief = beliefs(candidate.costs, spotter.sharpness)
         if belief.max() < SETTINGS.sure:
