@@ -105,9 +105,9 @@ class Bank(Start):
         costs = (objective.weighted(k, t.energy(state, blank)) for k, t in priors.items())
         surprise = sum(costs, like.new_zeros(state.hypotheses.shape)).flatten()
         white, done = like.new_empty(len(surprise), like[0].numel()), 0
-        for part in _predictions(objective, state, observed):
-            white[done : done + part.shape[1]] = objective.likelihood.whiten(part, blank)[0]
-            done += part.shape[1]
+        for some in _predictions(objective, state, observed):
+            white[done : done + some.shape[1]] = objective.likelihood.whiten(some, blank)[0]
+            done += some.shape[1]
         offset = 0.5 * torch.linalg.vector_norm(white, dim=1).square() + surprise
         return _Contents(state, surprise, white, offset)
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from pplightning.errors import InputError
 from pplightning.inputs.base import plain
-from pplightning.inputs.sequences import LARGEST
+
+LARGEST = 1e18  # squares of larger values overflow float32
 
 
 def check_recording(x: Any, channels: int, name: str = "The steps") -> np.ndarray:

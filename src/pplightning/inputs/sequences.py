@@ -11,11 +11,11 @@ from torch import Tensor
 from pplightning.errors import InputError
 from pplightning.inference import Observation
 from pplightning.inputs.base import Inputs, Samples, Style, plain
+from pplightning.inputs.recordings import LARGEST
 from pplightning.registry import Spec, register
 
 MAX_CHANNELS = 256
 MAX_STEPS = 10_000_000
-LARGEST = 1e18  # squares of larger values overflow float32
 _WEIGHTS = 1 << 17  # the most entries of a matrix that is used to resample
 _VALUES = 4096  # a sample is shrunk to this many values, but to between 128 and 2,048 steps
 

@@ -65,7 +65,7 @@ def test_the_precisions_are_the_mode_that_scipy_finds():
     assert loss == pytest.approx(expected.fun, abs=1e-2) and factors[0] > 1.5 * factors[1]
 
 
-def test_a_fit_holds_one_fold_s_bank_at_a_time(monkeypatch):
+def test_a_fit_holds_one_fold_s_banks_at_a_time(monkeypatch):
     banks, alive, fill = weakref.WeakSet(), [], Bank._fill
 
     def counted(bank, *arguments):
@@ -76,7 +76,7 @@ def test_a_fit_holds_one_fold_s_bank_at_a_time(monkeypatch):
     monkeypatch.setattr(Bank, "_fill", counted)
     ExpertClassifier().fit(*gestures(4))
     ExpertClassifier("images").fit(np.random.default_rng(0).random((8, 9, 9)), [0, 1] * 4)
-    assert len(alive) == 3 * 4 + 4 and max(alive) == 1
+    assert alive == [1, 2, 3] * 4 + [1] * 4  # a fold of sequences tries three warps
 
 
 def test_of_very_many_classes_only_some_are_held_out():

@@ -31,8 +31,6 @@ _SIBLINGS = 8  # to estimate the noise, an example is aligned with this many oth
 _PAIRS = 4096  # the most alignments for that
 _MOTIF_EXAMPLES = 32  # the most examples a class whose windows are kept
 _STRICTEST, _LAXEST = -3.5, -2.4  # thresholds of the unknown score, with one example a class
-# Inference hardly ever overturns a lead of this many times the template's and motifs' precisions.
-_DECISIVE = 1.2
 
 
 @dataclass(frozen=True)
@@ -194,8 +192,9 @@ class SequenceExperts(Spotting):
     def _winners(self, observed: Observation) -> Readout:
         """Scores of which the winning class has the highest. They need not be probabilities.
 
-        Inference changes only the energies of the template and the motifs. So it is skipped where
-        a class's estimated energy leads by more than those two are likely to make up.
+        Inference changes only the energies of the template and the motifs, which are logarithms of
+        squared errors. It is skipped where a class's estimate leads by more than their precisions.
+        To overturn that, a rival's errors would have to gain on the leader's by a factor of e.
         """
         engine = self.engine
         objective = engine.objective
@@ -203,7 +202,7 @@ class SequenceExperts(Spotting):
             return self.read(observed, unknown=False)
         start = engine.start(objective, observed)
         estimates = total(Shortlist.of(objective, start, observed, 1).estimates)
-        margin = _DECISIVE * sum(engine.precisions.get(k, 1) for k in ("template", "motifs"))
+        margin = sum(engine.precisions.get(name, 1) for name in ("template", "motifs"))
         close = estimates < estimates.amin(1, keepdim=True).add_(margin)
         clear = close.sum(1, keepdim=True) == 1
         if clear.all():
