@@ -13,18 +13,10 @@ from pplightning.inference.likelihoods import Gaussian
 from pplightning.inputs.base import Samples
 from pplightning.inputs.images import ImageInputs, at_most
 from pplightning.inputs.ink import background
-from pplightning.inputs.symbols import SIDE, SymbolInputs, are_symbols, sampled
+from pplightning.inputs.symbols import SymbolInputs, are_symbols
 from pplightning.methods.fewshot.classifier import FewShotExperts
-from pplightning.methods.fewshot.images.terms import (
-    VIEW,
-    ImageTemplate,
-    Placement,
-    rounded,
-    smoothness,
-    softened,
-    turned,
-    view_of,
-)
+from pplightning.methods.fewshot.images.terms import ImageTemplate, Placement, smoothness, turned
+from pplightning.methods.fewshot.images.view import View
 from pplightning.registry import Spec, register
 
 _VARIANCE = 0.035**2  # of the noise on each value of the view
@@ -144,7 +136,7 @@ class ImageExperts(FewShotExperts):
         return ImageTemplate(
             turned(images, turns) if settings.turns else images,
             self.owners.repeat_interleave(turns),
-            self._view,
+            self._view(),
             Gaussian(_VARIANCE),
             [CompiledWarp(shift, affine, elastic, normalised=True)],
             draws=max(1, stored // (self.shots * turns)),
@@ -157,11 +149,9 @@ class ImageExperts(FewShotExperts):
             gathering=settings.gathering * min(1, 4 / self.shots),
         )
 
-    def _filled(self, observed: Observation) -> Tensor:
-        """The images with the mean example in their hidden parts, so that the norm stays usual."""
-        if observed.mask is None:
-            return observed.values
-        return observed.values.where(observed.mask, self.exemplars.mean(0))
+    def _view(self) -> View:
+        rounds = self.settings.turns and not self.framed
+        return View(self.exemplars.mean(0), self.light_ground, rounds, self.settings.edges)
 
     def prepared(self, observed: Observation) -> Observation:
         """A symbol with hidden parts is cut out again, once those are filled."""
@@ -169,25 +159,8 @@ class ImageExperts(FewShotExperts):
         if isinstance(inputs, SymbolInputs) and (
             observed.mask is not None or not observed.features
         ):
-            return replace(observed, features=inputs.cut_out(self._filled(observed)))
+            return replace(observed, features=inputs.cut_out(self._view().filled(observed)))
         return observed
-
-    def _view(self, observed: Observation) -> Observation:
-        """The maps on which errors are measured. A pixel that is partly hidden is left out."""
-        images = observed.features.get("symbol", None)
-        images = self._filled(observed) if images is None else images
-        images = (1 - images).where(self.light_ground, images)
-        if self.settings.turns and not self.framed:
-            images = rounded(images)
-        maps = view_of(images, self.settings.edges)
-        if observed.mask is None:
-            return Observation(maps)
-        seen = observed.mask[:, :1].float()
-        if self.framed:
-            seen = sampled(seen, observed.features["frame"], (SIDE, SIDE), "border")
-        share = softened(seen, VIEW, 1.2)
-        enough = share.amax((1, 2, 3), keepdim=True).clamp(max=0.8)
-        return Observation(maps, (share >= enough).expand_as(maps))
 
     def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
         """The `misfit`, and far more for an image that is much less smooth than any example."""

@@ -9,42 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from pplightning.inference import Account, Observation, State
-from pplightning.inference.filters import blurred, constant, moved, places, unit_norm
+from pplightning.inference.filters import moved
 from pplightning.inputs.ink import border
 from pplightning.inputs.symbols import inverted, sampled
 from pplightning.methods.fewshot.class_term import ClassTerm
 from pplightning.methods.fewshot.grouping import class_means
 from pplightning.methods.fewshot.template import Template
 
-VIEW = 18  # the side, in pixels, of the maps on which errors are measured
-_DIRECTIONS = 8  # there is a map of edges for each
 _LEAST_SPREAD = 0.05  # of a class's place, in half-widths of the page, or of its log size
-
-
-def softened(images: Tensor, side: int, width: float) -> Tensor:
-    """Resampled to side × side through a Gaussian, whose `width` is in 28ths of the image."""
-    return blurred(images, max(width * images.shape[3] / 28, 0.5), (side, side))
-
-
-def view_of(images: Tensor, edges: float) -> Tensor:
-    """Maps of blurred colour, and of the edges in each direction: (n, map, VIEW, VIEW).
-
-    Together they have unit norm, and `edges` is the edge maps' share of its square.
-    """
-    grey = softened(images.mean(1, keepdim=True), 2 * VIEW, 0.7)
-    down, across = torch.gradient(grey, dim=(2, 3))
-    cos, sin = _directions(images)
-    strength = (across * across + down * down + 1e-10).sqrt()
-    along = ((across * cos + down * sin) / strength).relu()
-    maps = (softened(along.square().square() * along * strength, VIEW, 1.1) + 1e-12) ** 0.7
-    colours = softened(images, VIEW, 0.7)
-    return torch.cat([unit_norm(colours) * (1 - edges) ** 0.5, unit_norm(maps) * edges**0.5], 1)
-
-
-@constant
-def _directions() -> Tensor:
-    angles = torch.arange(_DIRECTIONS)[:, None, None] * (2 * math.pi / _DIRECTIONS)
-    return torch.stack([angles.cos(), angles.sin()])
 
 
 def turned(images: Tensor, count: int) -> Tensor:
@@ -52,14 +24,6 @@ def turned(images: Tensor, count: int) -> Tensor:
     poses = images.new_zeros(len(images), count, 4)
     poses[..., 2] = torch.arange(count, device=images.device) * (2 * math.pi / count)
     return moved(images.repeat_interleave(count, 0), poses.flatten(0, 1))
-
-
-def rounded(images: Tensor) -> Tensor:
-    """With the corners, which a turn would change, faded to the image's mean."""
-    radii = places(images, *images.shape[2:])[:, 1:].norm(dim=1).view(images.shape[2:])
-    inside = (5 * (1 - radii)).clamp(0, 1)
-    mean = (images * inside).sum((2, 3), keepdim=True) / inside.sum()
-    return mean.lerp(images, inside)
 
 
 class ImageTemplate(Template):
