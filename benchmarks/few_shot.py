@@ -140,15 +140,13 @@ def speed() -> None:
     fits = (lambda: ExpertClassifier().fit(train.x, train.labels), lambda: minirocket(train, 0))
     ours, peer = (fit() for fit in fits)
     whole = medians(_in_turn(ours.predict, [x]), _in_turn(peer.predict, [ready]), repeats=3)
-    # Some characters are decided sooner than others, so a hundred are timed, one at a time.
     some = [slice(i, i + 1) for i in range(0, 1400, 14)]
-    singly = [(ours.predict, x), (ours.predict_proba, x), (peer.predict, ready)]
+    singly = [(ours.predict, x), (peer.predict, ready)]
     works = (_in_turn(predict, [inputs[one] for one in some]) for predict, inputs in singly)
-    label, probabilities, theirs = (seconds / len(some) for seconds in medians(*works, repeats=5))
+    each = [seconds / len(some) for seconds in medians(*works, repeats=5)]
     found = [
         (f"Predict {len(x):,} characters", "MiniRocket", whole),
-        ("Predict one", "MiniRocket", [label, theirs]),
-        ("Predict one, with probabilities", "MiniRocket", [probabilities, theirs]),
+        ("Predict one", "MiniRocket", each),
         ("Fit 20 classes of 4", "MiniRocket", medians(*fits, repeats=3)),
     ]
     names, own, rivals = archive.NAMES[4::7], [], []

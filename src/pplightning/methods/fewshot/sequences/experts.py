@@ -12,9 +12,7 @@ from torch import Tensor
 from pplightning.inference import Deformation, Observation, Solution, State, Term
 from pplightning.inference.deformations.sequences import ChannelMap, TimeWarp
 from pplightning.inference.filters import constant
-from pplightning.inference.free_energy import total
 from pplightning.inference.likelihoods import CorrelatedGaussian
-from pplightning.inference.shortlist import Shortlist
 from pplightning.inputs.sequences import SequenceInputs, resampler
 from pplightning.methods.fewshot.grouping import groups, siblings
 from pplightning.methods.fewshot.sequences.duration import Duration
@@ -24,7 +22,6 @@ from pplightning.methods.fewshot.sequences.quantiles import quantiles
 from pplightning.methods.fewshot.sequences.statistics import Statistics
 from pplightning.methods.fewshot.spotting.experts import Spotting
 from pplightning.methods.fewshot.template import Template, aligner
-from pplightning.models.classifier import Readout
 from pplightning.registry import Spec, register
 
 _SIBLINGS = 8  # to estimate the noise, an example is aligned with this many others of its class
@@ -183,31 +180,6 @@ class SequenceExperts(Spotting):
             "quantiles": Framed(Statistics(quantiles, exemplars, self.owners, 0.5), framing),
             "duration": Duration(self.examples.features["length"], self.owners),
         }
-
-    @torch.inference_mode()
-    def predict(self, x: Any) -> np.ndarray:
-        """The most probable label of each sample. A clear case needs no inference for that."""
-        return self.classes[self._by_chunks(self._winners, x, None).probabilities.numpy().argmax(1)]
-
-    def _winners(self, observed: Observation) -> Readout:
-        """Scores of which the winning class has the highest. They need not be probabilities.
-
-        Inference changes only the energies of the template and the motifs, which are logarithms of
-        squared errors. It is skipped where a class's estimate leads by more than their precisions.
-        To overturn that, a rival's errors would have to gain on the leader's by a factor of e.
-        """
-        engine = self.engine
-        objective = engine.objective
-        if self.inference.terms or "template" not in objective.active:
-            return self.read(observed, unknown=False)
-        start = engine.start(objective, observed)
-        estimates = total(Shortlist.of(objective, start, observed, 1).estimates)
-        margin = sum(engine.precisions.get(name, 1) for name in ("template", "motifs"))
-        close = estimates < estimates.amin(1, keepdim=True).add_(margin)
-        clear = close.sum(1, keepdim=True) == 1
-        if clear.all():
-            return Readout(close.float())
-        return Readout(self.read(observed, unknown=False).probabilities.where(~clear, close))
 
     def strangeness(self, solution: Solution, observed: Observation) -> Tensor:
         """High for a novel input whose best explanation is poor, and hardly ahead of the next."""
