@@ -46,7 +46,7 @@ CASES = (
 # The settings of the runs that are not named after an experiment.
 SETTINGS = {
     "photos": "experiment=experts data=photos data.train={photos}",
-    "predictive_dinov2": "experiment=predictive_cifar reader=dinov2",
+    "predictive_dinov2": "experiment=predictive_cifar reader=dinov2 ++model.views=40",
 }
 
 # The run, the task, what its size counts, and the smaller of the two sizes.

@@ -51,9 +51,7 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / file if file else page
         assert linked.exists(), file
-        assert not anchor or "robustness" in page.name + file or anchor in anchors(linked), (
-            f"{file}#{anchor}"
-        )
+        assert not anchor or anchor in anchors(linked), f"{file}#{anchor}"
 
 
 def test_the_readme_links_to_every_page():
