@@ -21,7 +21,7 @@ GIVEN = dict(zip(("mnist", "cifar"), sys.argv[2:], strict=True))
 BENCHMARKS = {"mnist": "MNIST-C", "cifar": "CIFAR-10-C"}
 MODELS = {
     "mnist": ["predictive_mnist", "vgg16_robust_mnist", "vgg16_mnist"],
-    "cifar": ["predictive_cifar", "predictive_cifar_dinov2", "vgg16_robust_cifar", "vgg16_cifar"],
+    "cifar": ["predictive_cifar", "predictive_dinov2", "vgg16_robust_cifar", "vgg16_cifar"],
 }
 PUBLISHED = {  # Mu and Gilmer 2019; Ahn et al. 2022; Hendrycks et al. 2020
     "mnist": ["Published: ORA, with the clean set in its mean", "", "91.8", "", ""],
@@ -58,7 +58,7 @@ def other(data: str) -> Path:
 
 
 def title(run: str) -> str:
-    return f"`{run.replace('_dinov2', ' reader=dinov2')}`"
+    return f"`{run.replace('_dinov2', '_cifar reader=dinov2')}`"
 
 
 def summary(data: str, run: str) -> list[str]:

@@ -7,7 +7,7 @@ defaults:
   - override /model: predictive
 
 units: 512
-data: {size: "${oc.select:image_size,32}", batch_size: 64, shift: 2, epoch_batches: 60}
+data: {size: "${oc.select:image_size,32}", batch_size: 64, flip: false, shift: 2, epoch_batches: 60}
 pretrain: {max_epochs: 20}
 trainer: {max_epochs: 12}
 show: [{part: explain, damage: lines}]

@@ -2,4 +2,4 @@
 # The sparse code, averaged over a few cells: the best choice with few labels.
 model:
   reader: {part: pooled_code}
-  mirrored: ${data.flip}
+  mirrored: ${oc.select:data.flip,false}
