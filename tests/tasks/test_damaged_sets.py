@@ -27,6 +27,7 @@ def test_an_archive_is_split_by_severity_with_clean_images_first(tmp_path):
 def test_cifars_folder_has_five_severities_in_turn_and_extras_that_do_not_count(tmp_path):
     for name, array in {"jpeg_compression": X, "spatter": X, "labels": Y}.items():
         np.save(tmp_path / name, array)
+    (tmp_path / "._labels.npy").write_bytes(b"\0\5\26\7")
     expected = [
         ("jpeg_compression", n + 1, X[2 * n : 2 * n + 2].tolist(), [3, 7]) for n in range(5)
     ]

@@ -107,5 +107,6 @@ def download() -> Path:
     except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
         raise InputError(
             f"Could not download {REPOSITORY} ({type(error).__name__}). Fetch its {_FILE} on "
-            "another machine, and name it with model.settings.weights=FILE."
+            "another machine, and name it: +model.settings.weights=FILE with data=photos, "
+            "model.weights=FILE with reader=dinov2, or weights=FILE in Python."
         ) from None

@@ -59,7 +59,8 @@ def _folder(path: Path) -> Iterator[Damaged]:
     for images in sorted(path.glob("*/test_images.npy")):
         labels = mapped(images.with_name("test_labels.npy"))
         yield from _parts({images.parent.name: mapped(images), "y": labels})
-    if arrays := {file.stem: mapped(file) for file in sorted(path.glob("*.npy"))}:
+    # A copy from a Mac has a hidden file beside each array.
+    if arrays := {file.stem: mapped(file) for file in sorted(path.glob("[!.]*.npy"))}:
         labels = arrays.get("labels", np.zeros(0)).ravel()
         count = len(labels) // _LEVELS
         if count and np.array_equal(labels, np.tile(labels[:count], _LEVELS)):
