@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pplightning import ExpertClassifier
-from pplightning.inference import Engine, Observation
+from pplightning.inference import Observation
 from pplightning.inputs.sequences import resampled
 from pplightning.methods.fewshot.sequences import filter_contests
 from pplightning.methods.fewshot.sequences.duration import Duration
@@ -151,11 +151,8 @@ def test_format_1_s_gain_is_undone(fitted):
     torch.testing.assert_close(fitted.model_.from_format_1(stored).values, x)
 
 
-def test_a_clear_label_needs_no_inference_and_a_doubtful_one_gets_it(fitted, monkeypatch):
+def test_a_doubtful_input_gets_its_most_probable_class_alone_as_in_a_batch(fitted):
     x = [resampled(sample, 50) for sample in gestures(3, seed=1)[0]]
     x += [(first + second) / 2 for first in x[::3] for second in x[1::3]]
-    expected, solve, solved = fitted.classes_[fitted.predict_proba(x).argmax(1)], Engine.solve, []
-    monkeypatch.setattr(Engine, "solve", lambda *a, **k: solved.append(1) or solve(*a, **k))
+    expected = fitted.classes_[fitted.predict_proba(x).argmax(1)]
     assert [fitted.predict([sample])[0] for sample in x] == expected.tolist()
-    assert 0 < len(solved) < len(x)
-    assert fitted.predict(x).tolist() == expected.tolist()

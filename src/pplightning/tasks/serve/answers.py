@@ -23,12 +23,13 @@ def answers(model: Classifier, x: Any) -> list[Spec]:
 
 
 def _answers(model: Classifier, readout: Readout) -> list[Spec]:
-    unknown = (
-        [None] * len(readout.probabilities) if readout.unknown is None else readout.unknown.tolist()
-    )
+    rows, classes = _rounded(readout.probabilities), model.classes.tolist()
+    flags = [None] * len(rows) if readout.unknown is None else readout.unknown.tolist()
     return [
-        _best(model, row) | {"unknown": flag, "probabilities": _rounded(row)}
-        for row, flag in zip(readout.probabilities, unknown, strict=True)
+        {"label": classes[best], "confidence": row[best], "unknown": flag, "probabilities": row}
+        for row, best, flag in zip(
+            rows, readout.probabilities.argmax(1).tolist(), flags, strict=True
+        )
     ]
 
 
