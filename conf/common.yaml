@@ -14,6 +14,11 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+  hydra_logging:
+    loggers:  # these would report each request of a download, and each font cache
+      httpx: {level: WARNING}
+      httpx2: {level: WARNING}
+      matplotlib: {level: WARNING}
   callbacks:
     sweep:
       _target_: pplightning.runs.cli.SweepStart

@@ -1,12 +1,14 @@
 """Training the predictive image classifier: first without labels, then its head."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pplightning import ranks
 from pplightning.data.batches import Batches, as_float
 from pplightning.data.dreams import dreamt
 from pplightning.data.module import Data
@@ -22,6 +24,8 @@ from pplightning.networks.backbone import Backbone
 from pplightning.registry import Spec, construct, register
 from pplightning.training.batches import all_examples, seeded
 from pplightning.training.module import Classes, Losses, Shape, TrainedModel, classification
+
+T = TypeVar("T")
 
 _PATCHES = 6  # of each image, in a step
 _VIEWS, _VIEWS_EACH = 1500, 10  # that a costly reader gets of a small data set, and of each image
@@ -168,7 +172,8 @@ class Predictive(TrainedModel):
         views = self.views or max(count, min(_VIEWS_EACH * count, _VIEWS))
         with seeded(self.seed, self.device):
             chosen = torch.randperm(count)[torch.arange(views) % count].numpy()
-            images = [self._view(data, rows) for rows in np.array_split(chosen, 1 + views // 256)]
+            chunks = _shown(np.array_split(chosen, 1 + views // 256), "dreaming")
+            images = [self._view(data, rows) for rows in chunks]
         twin = data.encoded(self._features)
         twin.train = replace(data.train[chosen], x=np.concatenate(images))
         twin.flip, twin.shift = False, 0
@@ -181,8 +186,9 @@ class Predictive(TrainedModel):
         return (255 * self.dreaming(x)).round().byte().permute(0, 2, 3, 1).numpy()
 
     def _features(self, images: Tensor) -> Tensor:
+        chunks = _shown([x for x in images.split(64) if len(x)], f"reading {len(images):,} images")
         with self.predictor.evaluating():
-            parts = [self.predictor.features(as_float(x)) for x in images.split(64) if len(x)]
+            parts = [self.predictor.features(as_float(x)) for x in chunks]
         return torch.cat(parts) if parts else images.new_zeros(0, self.predictor.reader.width)
 
     def check(self, x: Tensor, y: Tensor) -> None:
@@ -211,6 +217,13 @@ class Predictive(TrainedModel):
             x = self.predictor.features(self.dreaming(x) if self.training else x)
         logits = self.predictor.head(self.predictor.standardise(x))
         return classification(logits, y, self.label_smoothing)
+
+
+def _shown(chunks: Sequence[T], doing: str) -> Iterable[T]:
+    """With a progress bar, for the minutes that a costly reader needs before the first epoch."""
+    from rich.progress import track
+
+    return track(chunks, doing, refresh_per_second=4, disable=ranks.rank() > 0 or not chunks)
 
 
 def _first_stage(model: object) -> FirstStage:
