@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
@@ -30,8 +31,23 @@ PCN = ("data=mnist_sample", "data.batch_size=32", "data.val_size=40", "data.flip
 PCN += ("trainer.max_epochs=1", "score=[]")
 
 
-def _child(kind, arguments, cwd, environment, log):
+def _with_environment(env, function, *arguments):
+    os.environ.update(env)
+    return function(*arguments)
+
+
+def apart(function, *arguments, env):
+    """What the function returns in a process of its own, with these variables set."""
+    with ProcessPoolExecutor(1, _CONTEXT) as pool:
+        return pool.submit(_with_environment, env, function, *arguments).result()
+
+
+def _child(kind, arguments, cwd, environment, log, own_server):
     os.setsid()
+    if not own_server:
+        # A command's jobs and ranks fork from it, which saves a second server the same imports.
+        multiprocessing.set_start_method("fork", force=True)
+        multiprocessing.set_start_method = lambda *_, **__: None
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update({name: value for name, value in environment.items() if value is not None})
@@ -45,13 +61,12 @@ def _child(kind, arguments, cwd, environment, log):
 
 
 class Command:
-    def __init__(self, kind, *arguments, cwd, env=None):
+    def __init__(self, kind, *arguments, cwd, env=None, own_server=False):
         handle, self.log = tempfile.mkstemp(suffix=".log", dir=Path(cwd).parent)
         os.close(handle)
         environment = os.environ | (env or {})
-        self.process = _CONTEXT.Process(
-            target=_child, args=(kind, [str(a) for a in arguments], cwd, environment, self.log)
-        )
+        given = kind, [str(a) for a in arguments], cwd, environment, self.log, own_server
+        self.process = _CONTEXT.Process(target=_child, args=given)
         self.process.start()
 
     @property

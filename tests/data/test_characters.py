@@ -10,6 +10,7 @@ from pplightning.data.download import Remote
 from pplightning.data.vision import MNISTSample
 from pplightning.inputs.base import Inputs
 from pplightning.registry import build
+from tests import commands
 
 MAT = "CharacterTrajectories/mixoutALL_shifted.mat"
 
@@ -72,5 +73,7 @@ def test_dtw_centres_find_the_two_kinds_in_a_class(characters_root, positions):
         np.linspace(0.1, 3, 50),
     )
     group = [np.stack([s * np.sin(t * pace), t, t]) for s in (1, -1) for pace in (0.95, 1, 1.05)]
-    found = sorted(centre[0, :50].mean() for centre in data.centres(group, 2, seed=0))
+    # Compiling aeon's clustering would take a minute.
+    centres = commands.apart(data.centres, group, 2, 0, env={"NUMBA_DISABLE_JIT": "1"})
+    found = sorted(centre[0, :50].mean() for centre in centres)
     np.testing.assert_allclose(found, np.array([-1, 1]) * np.sin(t).mean(), atol=0.05)

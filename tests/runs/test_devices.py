@@ -69,7 +69,8 @@ def place(tmp_path):
 
 
 def test_two_processes_in_a_sweep(place, single):
-    Command("train", "-m", *ONE_STEP, *TWO, "logger=wandb", cwd=place, env=RECORD_NOISE).succeeds()
+    arguments = "-m", *ONE_STEP, *TWO, "logger=wandb"
+    Command("train", *arguments, cwd=place, env=RECORD_NOISE, own_server=True).succeeds()
     assert len(list((place / "outputs").iterdir())) == 1
     assert_like_one_process(place, single)
 

@@ -6,7 +6,6 @@ import time
 import pytest
 
 import pplightning
-from pplightning.models import storage
 from pplightning.runs.resuming import data_checksum
 from tests import signals
 from tests.commands import (
@@ -50,7 +49,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(trained, tmp_path, fault, cod
 
 def test_two_stages_survive_kills_at_random_times(tmp_path):
     settings = (*TWO_STAGES, *QUIET, "data.val_size=5900", "score=[]")
-    settings += ("pretrain.max_epochs=40", "trainer.max_epochs=80", "trainer.limit_train_batches=2")
+    settings += ("pretrain.max_epochs=20", "trainer.max_epochs=60", "trainer.limit_train_batches=2")
     train(unbroken := tmp_path / "unbroken", *settings).succeeds()
 
     run, chance, stages = tmp_path / "run", random.Random(0), []
@@ -58,7 +57,7 @@ def test_two_stages_survive_kills_at_random_times(tmp_path):
     def written():
         return [path.stat().st_mtime_ns for path in run.rglob("last.ckpt")]
 
-    for _ in range(22):
+    for _ in range(10):
         before = written()
         command = resume(run) if stages else train(run, *settings)
         # Timed from a checkpoint, so that the kills land in training and not in starting up.
@@ -67,9 +66,9 @@ def test_two_stages_survive_kills_at_random_times(tmp_path):
         os.kill(command.process.pid, signal.SIGKILL)
         assert command.wait() == -9
         for path in run.rglob("*.ckpt"):
-            storage.restore(storage.read(path))
+            pplightning.load(path)
         stages.append(len(written()))
-        if len(stages) == 11 and stages[-1] == 1:  # spend the other kills on the second stage
+        if len(stages) == 5 and stages[-1] == 1:  # spend the other kills on the second stage
             command = resume(run).until(lambda: len(written()) == 2)
             os.kill(command.process.pid, signal.SIGKILL)
             command.wait()

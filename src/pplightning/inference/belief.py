@@ -1,8 +1,9 @@
 """What inference returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import IntEnum
+from itertools import chain
 from typing import Any, TypeVar
 
 import torch
@@ -100,6 +101,28 @@ class Belief:
 def concatenate(chunks: Sequence[T], device: torch.device | str = "cpu") -> T:
     """Join results along the sample axis."""
     return map_tensors(lambda *parts: torch.cat([part.to(device) for part in parts]), *chunks)
+
+
+def gathered(chunks: Iterator[T]) -> T:
+    """Join results on the CPU as they come, into room that doubles whenever it is full.
+
+    A list of them would leave small blocks all over the heap, between which the next chunk's large
+    ones no longer fit. Memory would then grow with the number of chunks.
+    """
+    filled = end = 0
+
+    def appended(room: Tensor, part: Tensor) -> Tensor:
+        nonlocal end
+        if (end := filled + len(part)) > len(room):
+            room = torch.cat([room, room.new_empty(end, *room.shape[1:])])
+        room[filled:end] = part.cpu()
+        return room
+
+    first = next(chunks)
+    whole = map_tensors(lambda part: part[:0].cpu(), first)
+    for chunk in chain([first], chunks):
+        whole, filled = map_tensors(appended, whole, chunk), end
+    return map_tensors(lambda room: room[:filled], whole)
 
 
 def map_tensors(function: Callable[..., Tensor], first: T, *others: T) -> T:

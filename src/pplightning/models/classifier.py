@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pplightning.errors import InputError
 from pplightning.inference import Belief, Observation
-from pplightning.inference.belief import concatenate
+from pplightning.inference.belief import gathered
 from pplightning.models.calibration import Calibration, fitted_sharpness
 from pplightning.models.labels import check_labels, class_numbers, label_array
 from pplightning.models.stored import Stored
@@ -59,9 +59,7 @@ class Classifier(Stored, ABC):
 
     def _by_chunks(self, read: Callable[[Observation], Readout], x: Any, mask: Any) -> Readout:
         with self.evaluating():
-            # Concatenating a single chunk moves it to the CPU, which frees the device's memory.
-            parts = [concatenate([read(chunk)]) for chunk in self.observe(x, mask)]
-        return require_finite(concatenate(parts) if len(parts) > 1 else parts[0])
+            return require_finite(gathered(map(read, self.observe(x, mask))))
 
     def explain(self, x: Any, mask: Any = None, trace: bool = False) -> Belief:
         raise InputError(f"A {self.spec['part']} model is not generative, so it cannot explain.")

@@ -22,6 +22,10 @@ from pplightning.runs.job import Job
 from pplightning.runs.signals import Stopped, stop_on_signals
 
 _GRACE_SECONDS = 10
+_PRELOADED = {
+    "train": ["pplightning.runs.training", "torch._dynamo"],  # which every optimiser imports
+    "infer": ["pplightning.runs.inferring"],
+}
 
 
 def run(job: Job, isolated: bool = False) -> None:
@@ -78,8 +82,7 @@ def _supervise(job: Job, count: int) -> None:
     method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
     multiprocessing.set_start_method(method, force=True)
     if method == "forkserver":
-        work = "training" if job.kind == "train" else "inferring"
-        multiprocessing.set_forkserver_preload([f"pplightning.runs.{work}"])
+        multiprocessing.set_forkserver_preload(_PRELOADED[job.kind])
     shared = _rendezvous(count) if count > 1 else {}
     inbox, outbox = multiprocessing.Pipe(duplex=False)
     running: dict[Any, BaseProcess] = {}

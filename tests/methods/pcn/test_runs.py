@@ -66,7 +66,7 @@ def test_the_first_layers_image_resembles_the_input(name, request, digits):
 
 def test_two_processes_learn_what_one_does(tmp_path):
     one, two = tmp_path / "one", tmp_path / "two"
-    train(one, *SMALL).succeeds()
-    train(two, *SMALL, "trainer=ddp", "trainer.devices=2").succeeds()
+    train(one, *SMALL, "trainer.accelerator=cpu").succeeds()
+    train(two, *SMALL, "trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu").succeeds()
     ours, theirs = (checkpoint(run)["state_dict"] for run in (one, two))
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)

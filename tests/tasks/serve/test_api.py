@@ -93,6 +93,23 @@ def test_a_bad_sample_is_refused_with_its_cause(serve, experts_run, x, cause):
     refused(serve(experts_run).post("/api/explain", json={"x": [x]}), cause)
 
 
+def test_a_data_url_is_read_as_its_file_would_be(serve, supervised_run, digits):
+    def asked(*frames, kind="png"):
+        first, *others = map(Image.fromarray, frames)
+        first.save(file := io.BytesIO(), kind, save_all=True, append_images=others)
+        url = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+        return client.post("/api/classify", json={"x": [url]})
+
+    client, (x, other) = serve(supervised_run), digits[0][:2]
+    expected = pplightning.load(supervised_run).predict_proba(x[None])[0]
+    for image in x, x * np.uint16(257):
+        (answer,) = asked(image).json()["answers"]
+        assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
+    refused(asked(x, other, kind="gif"), "limit of 1")
+    broken = client.post("/api/classify", json={"x": ["data:image/png;base64,AAAA"]})
+    refused(broken, "Cannot read the image in the data URL")
+
+
 def test_a_bad_file_is_refused_with_its_cause(serve, tmp_path):
     def upload(suffix, content):
         return serve().post("/api/file", params={"format": suffix}, content=content)

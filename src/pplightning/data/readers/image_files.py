@@ -1,5 +1,6 @@
 """Decoding image files with Pillow."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -28,16 +29,17 @@ def _reads_heic() -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+def _opened(path: Path, content: bytes | None = None) -> Iterator[ImageFile.ImageFile]:
     """Open an image, and turn Pillow's errors into an InputError. The content tells the format."""
     heic = _reads_heic()
     try:
-        with Image.open(path) as file:
+        with Image.open(path if content is None else io.BytesIO(content)) as file:
             yield file
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         if isinstance(error, UnidentifiedImageError) and not heic and ".hei" in path.suffix.lower():
             raise missing_extra(f"Reading {path}", "photos") from None
-        raise InputError(f"Cannot read the image {path}: {error}") from None
+        cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
+        raise InputError(f"Cannot read the image {path}: {cause}") from None
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -46,9 +48,12 @@ def image_size(path: Path) -> tuple[int, int]:
         return file.size
 
 
-def read_pages(path: Path) -> Iterator[np.ndarray]:
-    """Each page or frame, upright, as (height, width, channels), in the type it is stored in."""
-    with _opened(path) as file:
+def read_pages(path: Path, content: bytes | None = None) -> Iterator[np.ndarray]:
+    """Each page or frame, upright, as (height, width, channels), in the type it is stored in.
+
+    If the file's `content` is given, `path` only names it in errors.
+    """
+    with _opened(path, content) as file:
         # The further pictures in a phone's photo are previews and depth maps.
         pages = 1 if file.format in ("MPO", "HEIF") else getattr(file, "n_frames", 1)
         for page in range(pages):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pplightning.errors import InputError, require_count
 from pplightning.inference import Generator, Likelihood, Observation, State
+from pplightning.inference.belief import gathered
 from pplightning.models.readout import HeadReadout
 from pplightning.models.stored import Stored
 from pplightning.networks.convolutional import ConvDecoder
@@ -75,7 +76,7 @@ class Autoencoder(Stored, Generator):
     def encode(self, x: Any) -> Tensor:
         """The posterior's mean for raw images, as a classifier takes them: (n, latent)."""
         with self.evaluating():
-            return torch.cat([self.posterior(chunk.values)[0].cpu() for chunk in self.observe(x)])
+            return gathered(self.posterior(chunk.values)[0] for chunk in self.observe(x))
 
     def decode(self, codes: Tensor) -> Tensor:
         """(n, latent) → (n, channels, height, width)."""

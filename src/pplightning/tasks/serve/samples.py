@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ import numpy as np
 
 from pplightning.data import readers
 from pplightning.data.readers.arrays import holds_images
+from pplightning.data.readers.image_files import read_pages
 from pplightning.data.readers.options import Options
 from pplightning.data.readers.paths import FORMAT_OF
 from pplightning.data.split import Split
 from pplightning.errors import InputError
 from pplightning.inputs.base import Inputs, Style
+from pplightning.inputs.white import in_8_bits, kept_dark, white_level
 from pplightning.models.abilities import FillsGaps
 from pplightning.models.classifier import Classifier
 from pplightning.registry import Spec
@@ -70,8 +72,9 @@ def _parsed(given: Any, inputs: Inputs | None, channels: list[str] | None) -> Sa
         content = base64.b64decode(given.partition(",")[2], validate=True)
     except ValueError:
         raise InputError("The image's data URL is not in base64.") from None
-    with uploaded(content, "png") as path:  # an image's format is told from its content
-        return Sample(_images(path, most=1).x[0], "image")
+    page, *others = islice(read_pages(Path("in the data URL"), content), 2)
+    require_few(1 + len(others), most=1)
+    return Sample(kept_dark(in_8_bits(page, white_level(page))[None])[0], "image")
 
 
 def array(given: Any) -> np.ndarray:
@@ -129,12 +132,12 @@ def read(path: Path, inputs: Inputs | None, reading: Spec) -> Split:
     return readers.read_samples(path, inputs, **reading)
 
 
-def _images(path: Path, most: int = MAX_SAMPLES) -> Split:
+def _images(path: Path) -> Split:
     pages, size = count(1), 0
 
     def counted(image: np.ndarray) -> np.ndarray:
         nonlocal size
-        require_few(next(pages), most)
+        require_few(next(pages))
         _require_small(size := size + image.nbytes)
         return image
 
