@@ -1,7 +1,8 @@
 """The tables of damaged images: python benchmarks/damage.py FOLDER MNIST_C CIFAR10_C
 
-FOLDER holds a finished run under each name in `MODELS`. The other two arguments are what
-`corruptions=` takes. Scores are kept in FOLDER/damage, and only the missing ones are computed.
+FOLDER holds finished runs under the names in `MODELS`. A model without one keeps its figures in the
+docs. The other two arguments are what `corruptions=` takes. Scores are kept in FOLDER/damage, and
+only the missing ones are computed.
 """
 
 import json
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import other_damage
 import pandas as pd
-from measuring import ROOT, publish
+from measuring import ROOT, publish, standing
 
 from pplightning.data.catalog import open_data
 
@@ -61,58 +62,58 @@ def title(run: str) -> str:
     return f"`{run.replace('_dinov2', '_cifar reader=dinov2')}`"
 
 
-def summary(data: str, run: str) -> list[str]:
-    """A VGG16 counts with a median filter or without, whichever serves it better."""
+def finished(run: str) -> bool:
+    return (FOLDER / run / "metrics.json").exists()
+
+
+def shown(run: str, damage: str) -> tuple[str, pd.Series]:
+    """Its name and its scores. A VGG16 counts with a median filter if that serves it better."""
+    table = scores(run, damage)
+    way = table.mean().idxmax() if run.startswith("vgg") else ""
+    return ", ".join(filter(None, (title(run), way))), table[way]
+
+
+def summary(data: str, run: str) -> list[list[str]]:
+    if not finished(run):
+        rows = standing("damage headline")
+        return [[*row.values()] for row in rows if row["Model"].startswith(title(run))]
     record, metrics = (
         json.loads((FOLDER / run / f).read_text()) for f in ("run.json", "metrics.json")
     )
-    table = scores(run, "public")
-    way = table.mean().idxmax() if run.startswith("vgg") else ""
-    kinds, minutes = table[way], record["cpu_seconds"] / 60
-    clean, worst = 100 * metrics["test/accuracy"], kinds.idxmin().replace("_", " ")
-    name = ", ".join(filter(None, (title(run), way)))
-    return [
-        name,
-        f"{clean:.1f}",
-        f"{kinds.mean():.1f}",
-        f"{kinds.min():.1f}, {worst}",
-        f"{minutes:.0f}",
-    ]
+    name, kinds = shown(run, "public")
+    accuracies = f"{100 * metrics['test/accuracy']:.1f}", f"{kinds.mean():.1f}"
+    worst = f"{kinds.min():.1f}, {kinds.idxmin().replace('_', ' ')}"
+    minutes = f"{record['cpu_seconds'] / 60:.0f}"
+    minutes += ", without bfloat16" * (not record["hardware"].get("bfloat16"))
+    return [[BENCHMARKS[data], name, *accuracies, worst, minutes]]
 
 
 def by_kind(name: str, damage: str, runs: list[str]) -> None:
-    columns = {}
+    earlier, columns = standing(name), {}
     for run in runs:
-        table = scores(run, damage)
+        if not finished(run):
+            own = [column for row in earlier[:1] for column in row if column.startswith(title(run))]
+            columns |= {column: {row["Damage"]: row[column] for row in earlier} for column in own}
+            continue
+        found = dict([shown(run, damage)])
         if run.startswith("predictive") and not run.endswith("dinov2"):
-            columns[f"{title(run)}, first pass"] = table["feed-forward"]
-        way = table.mean().idxmax() if run.startswith("vgg") else ""
-        columns[", ".join(filter(None, (title(run), way)))] = table[way]
-    table = pd.DataFrame(columns)
-    table.loc["**Mean**"] = table.mean()
-    rows = ([kind.replace("_", " "), *(f"{v:.1f}" for v in row)] for kind, row in table.iterrows())
-    publish(name, ["Damage", *columns], rows)
+            found = {f"{title(run)}, first pass": scores(run, damage)["feed-forward"]} | found
+        for column, kinds in found.items():
+            cells = {**kinds, "**Mean**": kinds.mean()}
+            columns[column] = {k.replace("_", " "): f"{v:.1f}" for k, v in cells.items()}
+    publish(name, ["Damage", *columns], pd.DataFrame(columns).itertuples())
 
 
 if __name__ == "__main__":
-    runs = {
-        d: [r for r in names if (FOLDER / r / "metrics.json").exists()]
-        for d, names in MODELS.items()
-    }
-    rows = [
-        [BENCHMARKS[data], *row]
-        for data, names in runs.items()
-        for row in (*(summary(data, run) for run in names), PUBLISHED[data])
-    ]
+    rows = []
+    for data, runs in MODELS.items():
+        rows += [row for run in runs for row in summary(data, run)]
+        rows.append([BENCHMARKS[data], *PUBLISHED[data]])
     header = ["Benchmark", "Model", "Clean", "Damaged", "Worst kind", "CPU minutes to train"]
     publish("damage headline", header, rows)
-    dreaming = [
-        run
-        for names in runs.values()
-        for run in names
-        if not run.startswith(("vgg16_m", "vgg16_c"))
-    ]
-    for data, names in runs.items():
-        by_kind(f"damage {data}", "public", [run for run in names if run in dreaming])
+    dreaming = {data: [r for r in runs if r != f"vgg16_{data}"] for data, runs in MODELS.items()}
+    for data, runs in dreaming.items():
+        by_kind(f"damage {data}", "public", runs)
+    unaided = [run for runs in dreaming.values() for run in runs if "dinov2" not in run]
     for damage in ("other", "suite"):
-        by_kind(f"{damage} damage", damage, [run for run in dreaming if "dinov2" not in run])
+        by_kind(f"{damage} damage", damage, unaided)

@@ -45,6 +45,14 @@ def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:
     return f"{statistics.fmean(values) * scale:.{digits}f}{deviation}"
 
 
+def standing(name: str) -> list[dict[str, str]]:
+    """The rows of the table that the docs have now, each by column."""
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    found = re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)[1]
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in found.splitlines()]
+    return [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]]
+
+
 def publish(
     name: str, header: Sequence[str], rows: Iterable[Sequence[object]], quietly: bool = False
 ) -> None:

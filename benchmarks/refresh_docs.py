@@ -8,7 +8,7 @@ import re
 import textwrap
 from typing import Any
 
-from measuring import PAGES, ROOT, publish
+from measuring import ROOT, publish, standing
 
 import pplightning
 from pplightning.methods.pcn.classifier import Bidirectional
@@ -17,21 +17,15 @@ from pplightning.models.generative import GenerativeClassifier
 
 API = ROOT / "docs" / "api.md"
 HEADER = ["Task", "pplightning", "The best that we compared with"]
-_LOADED = (
-    GenerativeClassifier,
-    Autoencoder,
-    Bidirectional,
-)  # between them, all of `load`'s methods
+# Between them, they have all the methods of what `load` returns.
+_LOADED = (GenerativeClassifier, Autoencoder, Bidirectional)
 
 
 def row(table: str, *starts: str) -> dict[str, str]:
     """By column, the row of a table in the docs whose first cells start like this."""
-    text = "".join(page.read_text("utf-8") for page in PAGES)
-    found = re.search(rf"<!-- {table} -->\n(.*?)<!-- end -->", text, re.DOTALL)[1]
-    header, _, *rows = ([c.strip() for c in line.split("|")[1:-1]] for line in found.splitlines())
-    for cells in rows:
-        if all(map(str.startswith, cells, starts)):
-            return dict(zip(header, cells, strict=True))
+    for cells in standing(table):
+        if all(map(str.startswith, cells.values(), starts)):
+            return cells
     raise LookupError(f"The table {table!r} has no row {starts}.")
 
 

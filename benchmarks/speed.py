@@ -1,7 +1,7 @@
 """Time every path through the product, for docs/speed.md.
 
 FOLDER/NAME is used where it is a finished run, and any other model is trained for a few batches.
-Each row is published as it is measured. FOLDER keeps the rows, so that --only replaces some.
+Each row is published as it is measured. With --only, the other rows stay as they are.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from string import Formatter
 from typing import Any
 
 from cases import CASES, FITS, GROWING, SETTINGS, TASKS, Case
-from measuring import ROOT, brief, medians, publish
+from measuring import ROOT, brief, medians, publish, standing
 from running import Cost, forked, python
 
 COUNTS = (10_000, 5000, 2000, 1000, 500, 200, 100)
@@ -53,14 +53,13 @@ def named(label: str, name: str) -> str:
     return label + ", barely trained" * (name.startswith("predictive") and not finished(name))
 
 
+@cache
 def counts(case: Case) -> tuple[int, ...]:
     """1, 100, and as many inputs as fit into --seconds."""
     if OPTIONS.trial:
         return 1, 2, 10
-    paces, label = KEPT.setdefault("pace", {}), named(case.label, case.run)
-    if label not in paces:
-        paces[label] = forked("workloads.pace", OPTIONS.folder, run(case.run), case)
-    return 1, 100, next((n for n in COUNTS if n * paces[label] <= OPTIONS.seconds), 100)
+    pace = forked("workloads.pace", OPTIONS.folder, run(case.run), case)
+    return 1, 100, next((n for n in COUNTS if n * pace <= OPTIONS.seconds), 100)
 
 
 def capped(cells: Sequence[object], most: int) -> list[str]:
@@ -197,9 +196,9 @@ PARTS = {
 
 def measure(part: Callable[[], Iterator[Row]]) -> Iterator[str]:
     """Publish a part's rows, and give the names of those that fail."""
-    rows, kept = dict(part()), KEPT.setdefault(part.__name__, {})
-    if not OPTIONS.only:
-        kept.clear()
+    rows, table = dict(part()), f"speed {part.__name__}"
+    earlier = standing(table) if OPTIONS.only and PARTS[part] else []
+    kept = {label: cells for label, *cells in map(dict.values, earlier)}
     for label in (label for label in rows if OPTIONS.only in label):
         try:
             kept[label] = rows[label]()
@@ -210,9 +209,8 @@ def measure(part: Callable[[], Iterator[Row]]) -> Iterator[str]:
             continue
         print(label, *kept[label], sep=" | ", flush=True)
         if PARTS[part] and not OPTIONS.trial:
-            RECORD.write_text(json.dumps(KEPT))
-            table = [[name, *kept[name]] for name in rows if name in kept]
-            publish(f"speed {part.__name__}", PARTS[part], table, quietly=True)
+            lines = ([name, *cells] for name, cells in kept.items())
+            publish(table, PARTS[part], lines, quietly=True)
 
 
 if __name__ == "__main__":
@@ -226,7 +224,5 @@ if __name__ == "__main__":
     OPTIONS = parser.parse_args()
     chosen = [by_name[name] for name in OPTIONS.parts or by_name]
     OPTIONS.folder.mkdir(parents=True, exist_ok=True)
-    RECORD = OPTIONS.folder / "speed.json"
-    KEPT: dict[str, Any] = json.loads(RECORD.read_text()) if RECORD.exists() else {}
     if failed := [name for part in chosen for name in measure(part)]:
         sys.exit("These rows failed:\n" + "\n".join(failed))

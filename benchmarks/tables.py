@@ -1,6 +1,6 @@
 """Write the result tables from finished runs: python benchmarks/tables.py FOLDER
 
-A table for which the folder has no runs stays as it is.
+A table for which the folder has no runs stays as it is, and so does such a row of the thesis's.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from measuring import ROOT, publish, spread
+from measuring import ROOT, publish, spread, standing
 
 from pplightning.runs.published import published
 
@@ -72,7 +72,9 @@ def thesis(runs: list[Run]) -> None:
         ("`vgg16_cifar`", {"name": "vgg16_cifar"}),
         ("`vgg16_mnist`", {"name": "vgg16_mnist"}),
     ):
-        for run in having(runs, seed=0, data__shots=None, **settings):
+        if not (found := having(runs, seed=0, data__shots=None, **settings)):
+            rows += [[*row.values()] for row in standing("thesis") if row["Experiment"] == label]
+        for run in found:
             paper = [*published(run.config).values()]
             scores = [values([run], f"test/{kind}accuracy") for kind in ("", "feedforward_")]
             cells = [spread(score, digits=2) for score in (*scores, paper)]

@@ -65,6 +65,7 @@ def describe(on: torch.device) -> dict[str, Any]:
     return {
         "device": torch.cuda.get_device_name(on) if on.type == "cuda" else on.type,
         "processor": processor,
+        "bfloat16": precision("auto", on) == "bf16-mixed",
         "threads": torch.get_num_threads(),
         "processes": ranks.count(),
         "system": platform.system(),
