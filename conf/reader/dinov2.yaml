@@ -1,6 +1,7 @@
 # @package _global_
 # A frozen DINOv2, for photographs. It needs the extra `photos`, and downloads 88 MB once.
 image_size: 224
+first_epochs: 1  # it does not read the sparse code, and world=scenes is fitted in one pass
 world_inference: {first_pass: 0.0}  # a damaged image is read once, and not twice
 model:
   reader: {part: dinov2}
