@@ -64,6 +64,13 @@ def test_the_first_layers_image_resembles_the_input(name, request, digits):
     assert np.corrcoef(image.flatten(), x.flatten())[0, 1] > 0.6
 
 
+def test_a_drawn_digit_has_strokes_where_a_mean_digit_has_a_blur(bidirectional_run, digits):
+    drawn = pplightning.load(bidirectional_run).draw(torch.eye(10))[:, 0].numpy()
+    means = np.stack([digits[0][digits[1] == digit].mean(0) / 255 for digit in range(10)])
+    ours, theirs = ((abs(x - 0.5) < 0.3).mean() for x in (drawn, means))
+    assert ours < 0.7 * theirs and (drawn.max((1, 2)) == 1).all()
+
+
 def test_two_processes_learn_what_one_does(tmp_path):
     one, two = tmp_path / "one", tmp_path / "two"
     train(one, *SMALL, "trainer.accelerator=cpu").succeeds()

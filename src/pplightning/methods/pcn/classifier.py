@@ -160,7 +160,10 @@ class Bidirectional(Layered, GenerativeClassifier):
             )
         with self.evaluating():
             drawn = self.hierarchy.image_of(self.hierarchy.depth, targets).cpu()
-        return drawn.clamp(0, 1) if self.inputs.style == "image" else drawn
+        if self.inputs.style != "image":
+            return drawn
+        drawn = drawn.clamp(0, 1)
+        return _inked(drawn) if getattr(self.inputs, "strokes", False) else drawn
 
     def layer_energies(self, x: Any, taught: int) -> dict[str, Tensor]:
         """Each layer's energy for one sample, (iteration,). No class is clamped."""
@@ -182,3 +185,9 @@ def _energies(solution: Solution) -> dict[str, Tensor]:
         name: torch.cat([past.energies[name][0] for past in solution.history]).cpu()
         for name in solution.energies
     }
+
+
+def _inked(expected: Tensor) -> Tensor:
+    """Strokes where ink is likeliest. A pixel is ink or paper, so its mean is a chance of ink."""
+    chance = expected / expected.amax((1, 2, 3), keepdim=True).clamp(min=1e-6)
+    return (3 * chance.logit()).sigmoid()
